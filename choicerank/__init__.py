@@ -1,0 +1,1 @@
+"""Rank alternatives by their probability of being chosen."""

@@ -1,0 +1,3 @@
+from choicerank.cli import main
+
+main()

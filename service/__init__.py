@@ -1,0 +1,1 @@
+"""Everything that runs in a server: scoring, experiments and the HTTP API."""

@@ -1,0 +1,1 @@
+"""A release on disk, and how a choice set becomes probabilities."""

@@ -1,0 +1,134 @@
+"""A loaded model: the matrix of a choice set in, its probabilities out.
+
+The features stage is shared by a release's models. Each model then gives scores, which are
+log-probabilities up to a constant.
+"""
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from service.scoring.errors import LimitError
+from service.scoring.manifest import ModelEntry, Runtime
+from service.scoring.runtime import Array, Stage
+
+PROBABILITY_FLOOR = 1e-9  # rounding or interference can take a solver's answer to zero
+_PAIRS_A_BLOCK = 4096  # a block's activations stay in the processor's cache
+_ROWS_A_BATCH = 2048
+
+
+class Scored(NamedTuple):
+    probabilities: Array
+    network_seconds: float
+    solver_seconds: float
+
+
+def softmax(scores: Array) -> Array:
+    weights = np.exp(scores - scores.max(-1, keepdims=True), dtype=np.float64)
+    weights /= weights.sum(-1, keepdims=True)
+    return weights
+
+
+class Model:
+    """Safe to call from several threads; the graphs run without the interpreter lock."""
+
+    def __init__(
+        self,
+        name: str,
+        entry: ModelEntry,
+        runtime: Runtime,
+        features: Stage,
+        stages: dict[str, Stage],
+    ) -> None:
+        self.name = name
+        self.entry = entry
+        self.runtime = runtime
+        self.max_alternatives = entry.max_alternatives
+        self._features = features
+        self._stages = stages
+
+    def score(self, matrix: Array) -> Scored:
+        """One set, `[alternative, column]`."""
+        if not len(matrix):
+            return Scored(np.empty(0), 0.0, 0.0)
+        started = perf_counter()
+        probabilities, solver_seconds = self._probabilities(matrix[None])
+        return Scored(probabilities[0], perf_counter() - started - solver_seconds, solver_seconds)
+
+    def score_sets(self, matrices: Array) -> Array:
+        """Any number of sets of one size, `[set, alternative, column]`."""
+        step = max(1, self._sets_a_batch(matrices.shape[1]))
+        batches = (matrices[start : start + step] for start in range(0, len(matrices), step))
+        return np.concatenate([self._probabilities(batch)[0] for batch in batches])
+
+    def scores(self, features: Sequence[Array]) -> tuple[Array, float]:
+        """Scores `[set, alternative]`, and the seconds spent in a solver."""
+        return self._stages["network"](*features)[0], 0.0
+
+    def _sets_a_batch(self, size: int) -> int:
+        return min(_ROWS_A_BATCH // size, 16 * _PAIRS_A_BLOCK // size**2)
+
+    def _probabilities(self, matrices: Array) -> tuple[Array, float]:
+        if self.max_alternatives and matrices.shape[1] > self.max_alternatives:
+            limit = f"{self.name} takes at most {self.max_alternatives}, not {matrices.shape[1]}"
+            raise LimitError(limit, "alternatives")
+        scores, solver_seconds = self.scores(self._features(matrices))
+        return softmax(scores), solver_seconds
+
+
+class PairModel(Model):
+    """Compares every pair of alternatives, then solves for the dynamics that this defines."""
+
+    def scores(self, features: Sequence[Array]) -> tuple[Array, float]:
+        tilt, utility, left, right = self._stages["network"](*features)
+        pairs = self._compare(left, right)
+        started = perf_counter()
+        (solved,) = self._stages["solver"](pairs, utility)
+        if self.entry.solver == "linear_solve":
+            solved = _log_stationary(solved)
+        return solved + tilt, perf_counter() - started
+
+    def _compare(self, left: Array, right: Array) -> Array:
+        compare = self._stages["pairs"]
+        sets, size = left.shape[:2]
+        rows = max(1, _PAIRS_A_BLOCK // size)
+        if rows >= sets * size:
+            return compare(left, right)[0]
+        step = max(1, rows // size)
+        return np.concatenate(
+            [
+                np.concatenate(
+                    [
+                        compare(left[at : at + step, row : row + rows], right[at : at + step])[0]
+                        for row in range(0, size, rows)
+                    ],
+                    axis=1,
+                )
+                for at in range(0, sets, step)
+            ]
+        )
+
+
+def _log_stationary(balance: Array) -> Array:
+    """Standard ONNX has no solve, so the graph ends at the balance equations and LAPACK ends it."""
+    totals = np.zeros(balance.shape[-1])
+    totals[-1] = 1
+    return np.log(np.maximum(np.linalg.solve(balance, totals), PROBABILITY_FLOOR))
+
+
+class Blend(Model):
+    """A weighted sum of its members' scores."""
+
+    def __init__(self, name: str, entry: ModelEntry, features: Stage, members: list[Model]) -> None:
+        super().__init__(name, entry, "onnx", features, {})
+        self._members = [(member, entry.members[member.name]) for member in members]
+
+    def scores(self, features: Sequence[Array]) -> tuple[Array, float]:
+        total, solver_seconds = np.zeros(features[0].shape[:2]), 0.0
+        for member, weight in self._members:
+            scores, seconds = member.scores(features)
+            total += weight * scores
+            solver_seconds += seconds
+        return total, solver_seconds

@@ -1,0 +1,61 @@
+"""The fields that a release reads, and where they sit in its input matrix.
+
+A choice set is one float64 matrix with a row for each alternative: its own features in order,
+then the context's, repeated on every row. All further transforms are in the exported graph.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Kind = Literal["numeric", "categorical", "date", "list"]
+Direction = Literal["increasing", "decreasing"]
+
+
+class Summary(Struct, frozen=True):
+    """A column's training values, for examples and for noticing drift."""
+
+    minimum: float
+    low: float  # first quartile
+    median: float
+    high: float  # third quartile
+    maximum: float
+    whole: bool  # every value was an integer
+
+
+class Feature(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    kind: Kind
+    optional: bool = False
+    derived: bool = False  # computed from the user's history, so callers do not send it
+    levels: tuple[str, ...] = ()  # of a category or list, normalised, most frequent first
+    separator: str = "|"  # of a list
+    summary: Summary | None = None  # of a number or date
+    period: float | None = None
+    monotone: Direction | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) if self.kind == "list" else 1
+
+
+class Schema(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    alternatives: tuple[Feature, ...]
+    context: tuple[Feature, ...] = ()
+    example: dict[str, Any] | None = None  # a request that the spec gave
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.alternatives + self.context
+
+    @property
+    def width(self) -> int:
+        return sum(feature.width for feature in self.features)
+
+    def columns(self) -> dict[str, range]:
+        """The matrix columns of each feature."""
+        columns, start = {}, 0
+        for feature in self.features:
+            columns[feature.name] = range(start, start + feature.width)
+            start += feature.width
+        return columns
