@@ -1,0 +1,5 @@
+"""A release's self-contained HTML report."""
+
+from training.report.render import render_report
+
+__all__ = ["render_report"]
