@@ -1,0 +1,1 @@
+"""What is live, who sees which model, what they then chose, and what that shows."""
