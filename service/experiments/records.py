@@ -1,5 +1,6 @@
 """What the event log holds. A change to a stored field needs a new `database.FORMAT`."""
 
+from collections.abc import Iterable
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -69,3 +70,10 @@ class Booking(NamedTuple):
     chosen_id: str
     value: float | None
     shown_ids: list[str] | None
+
+
+def by_request(bookings: Iterable[Booking]) -> dict[str, list[Booking]]:
+    grouped: dict[str, list[Booking]] = {}
+    for booking in bookings:
+        grouped.setdefault(booking.request_id, []).append(booking)
+    return grouped
