@@ -72,8 +72,11 @@ def winner(against_control: list[Lift | None]) -> int | None:
     compared = {arm: lift for arm, lift in enumerate(against_control, start=1) if lift}
     if ahead := {arm: lift.low for arm, lift in compared.items() if lift.low > 0}:
         return max(ahead, key=ahead.__getitem__)
-    behind = [lift and lift.high is not None and lift.high < 0 for lift in against_control]
-    return 0 if all(behind) else None
+    return 0 if all(map(is_worse, against_control)) else None
+
+
+def is_worse(lift: Lift | None) -> bool:
+    return lift is not None and lift.high is not None and lift.high < 0
 
 
 def boundary(error: float, alpha: float) -> float:
