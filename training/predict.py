@@ -1,0 +1,45 @@
+"""Scoring every choice set of a table with a release."""
+
+import numpy as np
+import pandas as pd
+
+from service.scoring.release import Release
+from training.data.choices import Choices, load_choices
+from training.data.files import Source
+from training.spec import load_spec
+
+
+def choices_for(release: Release, data: Source, *, labelled: bool) -> Choices:
+    """The sets of a table that is laid out as the release's training data was."""
+    spec = load_spec(release.manifest.spec)
+    if spec.history:
+        from training.logs import table_for
+
+        data = table_for(release, data)
+    return load_choices(spec, data, labelled=labelled, schema=release.schema)
+
+
+def predict(release: Release, data: Source, model: str | None = None) -> pd.DataFrame:
+    """A row for each alternative, in the table's order within each set.
+
+    What was left out is listed in the result's `attrs["notes"]`.
+    """
+    scorer = release.model(model)
+    choices = choices_for(release, data, labelled=False)
+    sets = choices.encode(release.schema)
+    probabilities, ranks = np.empty(len(sets.counts)), np.empty(len(sets.counts), np.int64)
+    for batch in sets.by_size(np.arange(len(sets))):
+        rows, _ = sets.grid(batch)
+        probabilities[rows] = scored = scorer.score_sets(sets.matrices(batch))
+        best_first = np.argsort(-scored, kind="stable")
+        ranks[np.take_along_axis(rows, best_first, 1)] = np.arange(1, rows.shape[1] + 1)
+    result = pd.DataFrame(
+        {
+            "set_id": np.repeat(choices.set_ids, np.diff(sets.offsets)),
+            "alternative_id": choices.alternative_ids,
+            "probability": probabilities,
+            "rank": ranks,
+        }
+    )
+    result.attrs["notes"] = choices.notes
+    return result
