@@ -1,0 +1,94 @@
+"""The playground at `/`: its static files, and the description of the tasks that it draws."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, Response
+
+from service.api.catalog import LiveTask, Tasks
+from service.scoring.errors import NotFoundError
+from service.scoring.example import example_request
+from service.scoring.explain import price_feature
+from service.scoring.history.actions import ACTION_TYPES
+from service.scoring.history.reader import HistoryReader, LoggedAction
+from service.scoring.schema import Feature
+
+_STATIC = Path(__file__).parent / "static"
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_FILES = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+_LEVELS_SUGGESTED = 100
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/")
+async def index() -> Response:
+    return await static("index.html")
+
+
+@router.get("/playground/tasks")
+async def describe(tasks: Tasks) -> dict[str, Any]:
+    return {"default_task": tasks.default_task, "tasks": list(map(_task, tasks.live.values()))}
+
+
+@router.get("/playground/{name}")
+async def static(name: str) -> Response:
+    if name not in _FILES:
+        raise NotFoundError("the playground has no such file")
+    path = _FILES[name]
+    return Response(path.read_bytes(), headers=_HEADERS, media_type=_TYPES[path.suffix])
+
+
+def _task(live: LiveTask) -> dict[str, Any]:
+    reader = live.default.reader
+    return {
+        "name": live.name,
+        "version": live.release.version,
+        "source": live.release.manifest.source,
+        "models": list(live.models),
+        "default_model": live.default.name,
+        "price": price_feature(reader.schema),
+        "example": example_request(live.release),
+        "fields": {
+            "context": list(map(_field, reader.schema.context)),
+            "alternatives": list(map(_field, reader.schema.alternatives)),
+            "history": _action_fields() if isinstance(reader, HistoryReader) else None,
+        },
+    }
+
+
+def _action_fields() -> list[dict[str, Any]]:
+    return [
+        _field(
+            Feature(
+                name=each.name,
+                kind="numeric" if each.name in ("timestamp", "step") else "categorical",
+                optional=not each.required,
+                levels=ACTION_TYPES if each.name == "action_type" else (),
+            )
+        )
+        for each in msgspec.structs.fields(LoggedAction)
+    ]
+
+
+def _field(feature: Feature) -> dict[str, Any]:
+    return {
+        "name": feature.name,
+        "kind": feature.kind,
+        "optional": feature.optional,
+        "levels": feature.levels[:_LEVELS_SUGGESTED],
+        "separator": feature.separator,
+        "whole": feature.summary and feature.summary.whole,
+        "typical": feature.summary and feature.summary.median,
+    }
