@@ -1,3 +1,39 @@
+"""`choicerank serve`. Its options are made from the server's settings, so the two cannot differ."""
+
+from inspect import Parameter, Signature
+from typing import Annotated, Any, get_args
+
+import msgspec
 import typer
 
+from service.api.settings import Settings
+from service.scoring.errors import InputError
+
 app = typer.Typer()
+
+
+def _option(setting: msgspec.structs.FieldInfo) -> Parameter:
+    kind, meta = get_args(setting.type)
+    default = getattr(Settings(), setting.name)
+    flag = [f"--{setting.name.replace('_', '-')}"] if default is False else []
+    option = typer.Option(*flag, envvar=f"CHOICERANK_{setting.name.upper()}", help=meta.description)
+    annotation = Annotated[kind, option]  # type: ignore[valid-type]
+    return Parameter(setting.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def serve(**options: Any) -> None:
+    """Rank over HTTP with the live releases of a store."""
+    from service.api.server import run
+
+    for name in ("api_key", "cors_origin"):
+        options[name] = [item for text in options[name] or () for item in text.split(",")]
+    try:
+        settings = msgspec.convert(options, Settings)
+    except msgspec.ValidationError as error:
+        cause, _, name = str(error).replace("`", "").partition(" - at $.")
+        raise InputError(cause.lower(), f"--{name.replace('_', '-')}") from None
+    run(settings)
+
+
+serve.__signature__ = Signature(list(map(_option, msgspec.structs.fields(Settings))))  # type: ignore[attr-defined]
+app.command()(serve)

@@ -3,18 +3,21 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain
+from operator import call
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 from msgspec.structs import astuple
 
 from service.scoring.encoding import column_encoder
 from service.scoring.errors import InputError, LimitError
 from service.scoring.runtime import Array
 from service.scoring.schema import Feature, Schema
+from service.scoring.spelling import Spelling
 
 MAX_ALTERNATIVES = 2000
 
@@ -25,12 +28,33 @@ _TYPES: dict[str, Any] = {
     "date": str,
     "list": str | list[str | int],
 }
+# Strings are matched too, so that the same letters inside one are left alone.
+_STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|Infinity)')
+_PARSE = msgspec.json.Decoder(float_hook=float).decode
+
+
+class _Unread(Struct, gc=False):
+    pass
+
+
+class _Outline(Struct):
+    """Enough of a request to count its alternatives, in little memory."""
+
+    alternatives: list[_Unread] = []
+
+
+class _Keys(Struct):
+    """A request with its values left unread."""
+
+    context: dict[str, Raw] = {}
+    alternatives: list[dict[str, Raw]] = []
 
 
 class ChoiceSet(NamedTuple):
     ids: Sequence[str | int]
     matrix: Array
     top_k: int | None
+    known: Raw | Struct | None = None  # encodes as the request, less the fields that were ignored
 
 
 class RequestReader:
@@ -39,66 +63,94 @@ class RequestReader:
         self.max_alternatives = max_alternatives
         self.request_type = _request_type(schema)
         self._decode = msgspec.json.Decoder(self.request_type).decode
+        self._decode_exactly = msgspec.json.Decoder(_request_type(schema, exact=True)).decode
+        self._has_optional = any(feature.optional for feature in schema.features)
         self._alternative_encoders = [column_encoder(each) for each in schema.alternatives]
         self._context_encoders = [column_encoder(each) for each in schema.context]
-        # An absent optional field is no error, so its misspelling would pass unless looked for.
-        self._has_optional = any(feature.optional for feature in schema.features)
-        self._decode_exact = msgspec.json.Decoder(_request_type(schema, exact=True)).decode
+        self._width = schema.width
+        self._own_width = sum(each.width for each in schema.alternatives)
+        self._request_spelling = Spelling(["context", "alternatives"])
+        self._context_spelling = Spelling(each.name for each in schema.context)
+        self._alternative_spelling = Spelling(each.name for each in schema.alternatives)
 
     def read(self, body: bytes) -> ChoiceSet:
         try:
-            request = (self._decode_exact if self._has_optional else self._decode)(body)
-        except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-            return self.convert(parse_json(body))
-        return self._encode(request)
+            request = self._decode_exactly(body)
+        except (ValueError, RecursionError):
+            request = decoded(self._decode_leniently, body)
+            return self._encode(request, request)
+        return self._encode(request, Raw(body))
 
     def convert(self, request: Any) -> ChoiceSet:
-        """From Python objects; slower than `read`, and the source of its messages."""
-        if isinstance(request, dict):
-            alternatives = request.get("alternatives")
-            if isinstance(alternatives, list):
-                self._check_size(len(alternatives))
-                for at, offer in enumerate(alternatives):
-                    _refuse_near_miss(offer, self.schema.alternatives, f"alternatives[{at}]")
-            request = {"context": {}} | request
-            _refuse_near_miss(request["context"], self.schema.context, "context")
+        """From Python objects, numpy's and dates among them."""
         try:
-            return self._encode(msgspec.convert(request, self.request_type))
-        except msgspec.ValidationError as error:
-            raise _explained(error) from None
+            plain = msgspec.to_builtins(request, enc_hook=lambda array: array.tolist())
+            return self.read(json.dumps(plain).encode())
+        except (AttributeError, TypeError, RecursionError) as error:
+            raise InputError(f"holds what JSON cannot: {error}", "body") from None
+
+    def _decode_leniently(self, body: bytes) -> Any:
+        """Unknown fields are ignored, unless one is nearly the name of an absent feature."""
+        try:
+            request = self._decode(body)
+        except msgspec.ValidationError:
+            self._check_spelling(body)
+            raise
+        if self._has_optional:
+            self._check_spelling(body)
+        return request
+
+    def _check_spelling(self, body: bytes) -> None:
+        self._check_size(len(msgspec.json.decode(body, type=_Outline).alternatives))
+        self._request_spelling.check(msgspec.json.decode(body, type=dict[str, Raw]), "")
+        keys = msgspec.json.decode(body, type=_Keys)
+        self._context_spelling.check(keys.context, "context.")
+        checked = None
+        for at, offer in enumerate(keys.alternatives):
+            if offer.keys() != checked:
+                self._alternative_spelling.check(offer, f"alternatives[{at}].")
+                checked = offer.keys()
 
     def _check_size(self, size: int) -> None:
         if size > self.max_alternatives:
             raise LimitError(f"at most {self.max_alternatives}, not {size}", "alternatives")
 
-    def _encode(self, request: Any) -> ChoiceSet:
+    def _encode(self, request: Any, known: Raw | Struct) -> ChoiceSet:
         size = len(request.alternatives)
         self._check_size(size)
-        matrix = np.empty((size, self.schema.width))
+        matrix = np.empty((size, self._width))
         if not size:
-            return ChoiceSet((), matrix, request.top_k)
+            return ChoiceSet((), matrix, request.top_k, known)
         ids, *fields = zip(*map(astuple, request.alternatives), strict=True)
         if len(set(map(str, ids))) < size:
             raise _duplicate(ids)
-        own: list[Any] = []
-        for encode, values in zip(self._alternative_encoders, fields, strict=True):
-            own += encode(values)
-        shared: list[Any] = []
-        for encode, value in zip(self._context_encoders, astuple(request.context), strict=True):
-            shared += [column[0] for column in encode((value,))]
-        if own:
-            matrix.T[: len(own)] = own
-        matrix[:, len(own) :] = shared
-        return ChoiceSet(ids, matrix, request.top_k)
+        own = chain.from_iterable(map(call, self._alternative_encoders, fields))
+        values = np.fromiter(chain.from_iterable(own), float, self._own_width * size)
+        matrix[:, : self._own_width] = values.reshape(-1, size).T
+        shared = map(call, self._context_encoders, zip(astuple(request.context)))
+        matrix[:, self._own_width :] = [column[0] for columns in shared for column in columns]
+        return ChoiceSet(ids, matrix, request.top_k, known)
 
 
 def parse_json(body: bytes) -> Any:
-    """Python's parser lets NaN and infinity through, so that their field can be named."""
+    """Any JSON. NaN and infinity come through as infinite, so that their field can be named."""
+    return decoded(_PARSE, body)
+
+
+def decoded(decode: Callable[[bytes], Any], body: bytes) -> Any:
+    """The result of a msgspec decoder, or an error that names the field."""
     try:
-        return json.loads(body)
+        return decode(body)
+    except msgspec.ValidationError as error:
+        raise explained(error) from None
     except RecursionError:
         raise InputError("the JSON is nested too deeply", "body") from None
-    except ValueError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        # JSON has no NaN or Infinity, yet some encoders write them. An overflow has a path.
+        if b"NaN" in body or b"Infinity" in body:
+            respelt = _STRING_OR_NAN.sub(lambda found: b"1e999" if found[1] else found[0], body)
+            if respelt != body:
+                return decoded(decode, respelt)
         raise InputError(f"not valid JSON: {error}", "body") from None
 
 
@@ -126,21 +178,7 @@ def _request_type(schema: Schema, *, exact: bool = False) -> type[Struct]:
         ("alternatives", list[alternative]),  # type: ignore[valid-type]
         ("top_k", Annotated[int, Meta(ge=1)] | None, None),
     ]
-    return msgspec.defstruct("Request", fields, kw_only=True)
-
-
-def _refuse_near_miss(given: object, features: Iterable[Feature], where: str) -> None:
-    if not isinstance(given, dict):
-        return
-    names = {feature.name for feature in features}
-    absent = {_bare(name): name for name in names - given.keys()}
-    for key in given.keys() - names if absent else ():
-        if meant := absent.get(_bare(str(key))):
-            raise InputError(f"missing; is {key!r} a misspelling of it?", f"{where}.{meant}")
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+    return msgspec.defstruct("Request", fields, kw_only=True, forbid_unknown_fields=exact)
 
 
 def _duplicate(ids: Sequence[str | int]) -> InputError:
@@ -151,7 +189,7 @@ def _duplicate(ids: Sequence[str | int]) -> InputError:
     )
 
 
-def _explained(error: msgspec.ValidationError) -> InputError:
+def explained(error: msgspec.ValidationError) -> InputError:
     cause, _, path = str(error).partition(" - at `$")
     field = path.strip(".`")
     if missing := re.fullmatch(r"Object missing required field `(.*)`", cause):

@@ -1,0 +1,106 @@
+"""One request: its way in past the server's limits, and its way out with the common headers."""
+
+import os
+from time import perf_counter
+
+from starlette.exceptions import HTTPException
+from starlette.types import Message, Receive, Scope, Send
+
+from service.api.errors import Unavailable
+from service.api.load import Backlog
+from service.api.logs import log
+from service.api.metrics import FEEDBACK, REQUESTS
+from service.api.served import Entrant
+from service.api.settings import Settings
+from service.scoring.errors import LimitError
+
+SMALL_BODY_BYTES = 128 * 2**10
+_LARGEST_BODIES = 8  # a worker holds no more bytes of large bodies than this many of the largest
+
+
+class Limits:
+    """What a worker's requests share."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.backlog = Backlog()
+        self.room = _LARGEST_BODIES * settings.max_body_bytes
+
+
+class Call:
+    entrant: Entrant | None = None
+    variant = ""
+    status = 0  # until the answer starts
+    waited = 0.0
+    _held = 0
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send, limits: Limits) -> None:
+        self.started = perf_counter()
+        self.request_id = os.urandom(16).hex()
+        self.scope = scope
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        path = scope["path"]
+        self.is_ranking = scope["method"] == "POST" and (path == "/rank" or path[:6] == "/rank/")
+        self._receive = receive
+        self._send = send
+        self._limits = limits
+
+    async def read(self) -> bytes:
+        """The body, unless the worker is too far behind or it is too large."""
+        self.waited = self._limits.backlog.seconds()
+        if self.waited > self._limits.settings.max_wait:
+            raise Unavailable
+        self._check_length(int(self.headers.get(b"content-length", 0)))
+        parts = []
+        while True:
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                raise HTTPException(408, "the request never arrived in full")
+            parts.append(message["body"])
+            self._held += len(parts[-1])
+            self._limits.room -= len(parts[-1])
+            self._check_length(self._held)
+            if not message.get("more_body"):
+                return b"".join(parts)
+
+    def _check_length(self, length: int) -> None:
+        if length > (most := self._limits.settings.max_body_bytes):
+            raise LimitError(f"at most {most} bytes", "body")
+        if length > SMALL_BODY_BYTES and self._limits.room < 0:
+            raise Unavailable
+
+    async def respond(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
+        await self._send(self._start(status, headers))
+        await self._send({"type": "http.response.body", "body": body})
+
+    async def send(self, message: Message) -> None:
+        """For an ASGI application that answers in this call's place."""
+        if message["type"] == "http.response.start":
+            message = self._start(message["status"], list(message["headers"]))
+        await self._send(message)
+
+    def _start(self, status: int, headers: list[tuple[bytes, bytes]]) -> Message:
+        """Counts before it answers, so that a worker killed in between has lost no count."""
+        self.status = status
+        headers.append((b"x-request-id", self.request_id.encode()))
+        if entrant := self.entrant:
+            headers.append(entrant.header)
+            if self.variant:
+                headers.append((b"x-variant", self.variant.encode()))
+            entrant.requests(self.variant, status).inc()
+        elif self.is_ranking:
+            REQUESTS.labels("", "", "", "", status).inc()
+        elif self.scope["path"] == "/feedback":
+            FEEDBACK.labels(status).inc()
+        return {"type": "http.response.start", "status": status, "headers": headers}
+
+    def close(self) -> None:
+        self._limits.room += self._held
+        if self._limits.settings.access_log:
+            facts = {key: self.scope[key] for key in ("method", "path")} | {
+                "status": self.status,
+                "seconds": round(perf_counter() - self.started, 6),
+                "model": self.entrant and self.entrant.name,
+                "request_id": self.request_id,
+            }
+            log.info("request", extra=facts)

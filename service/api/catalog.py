@@ -1,0 +1,209 @@
+"""What this worker serves, kept in step with the store.
+
+A change is loaded and warmed in a thread, and then takes effect by one assignment. A request holds
+on to the models that it started with, so none sees half a change.
+"""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Annotated
+
+import msgspec
+from fastapi import Depends, Request
+
+from service.api.load import Lane
+from service.api.logs import log
+from service.api.metrics import RELEASE_LOADS
+from service.api.served import Entrant, LoadedRelease, Served, check_files
+from service.api.settings import Settings
+from service.experiments.assignment import Assigner
+from service.experiments.live import Live, read_live
+from service.scoring.errors import ChoiceRankError, InputError, NotFoundError, ReleaseError
+from service.scoring.release import Release
+from service.scoring.store import DEMO_STORE, Store
+
+_DEMO_TASK = "itinerary"
+_POLL_SECONDS = 0.25
+_RETRY_SECONDS = 5.0  # before a release that failed is read again
+_SPARE_RELEASES = 4  # kept besides the live ones, for a rollback or for `X-Model: hnet@3`
+
+
+class LiveTask:
+    def __init__(self, name: str, state: Live, load: Callable[[int], LoadedRelease]) -> None:
+        loaded = {version: load(version) for version in state.versions()}
+        self.name = name
+        self.state = state
+        self.release = loaded[state.default.version].release
+        self.models = loaded[state.default.version].models
+        self.default = loaded[state.default.version].pick(state.default.model)
+        self.shadows = [loaded[pin.version].pick(pin.model) for pin in state.shadows]
+        self.by_header = {name.encode(): served for name, served in self.models.items()}
+        experiment = state.experiment
+        self.assigner = Assigner(experiment) if experiment else None
+        self.arms: list[Entrant] = [
+            loaded[arm.version].pick(arm.model) if arm.model else loaded[arm.version].listed
+            for arm in (experiment.arms if experiment else ())
+        ]
+
+
+class Catalog:
+    def __init__(self, settings: Settings) -> None:
+        self.live: dict[str, LiveTask] = {}
+        self.default_task = settings.default_task
+        self._settings = settings
+        self._store = Store(settings.store)
+        self._loaded: dict[tuple[str, int], LoadedRelease] = {}  # oldest first
+        self._failures: dict[tuple[str, int], tuple[float, str]] = {}
+        self._problems: dict[str, str] = {}  # why a task is not as the store says
+        self._loading = threading.Lock()
+        self._loader = Lane("loader", 1, max_wait=60)
+        self.refresh()
+        if not self.live:
+            raise ReleaseError("; ".join(self._problems.values()))
+
+    def get(self, task: str | None) -> LiveTask:
+        task = task or self.default_task
+        if task in self.live:
+            return self.live[task]
+        if task in self._problems:
+            raise ReleaseError(self._problems[task])
+        known = ", ".join(self.live)
+        if task is None:
+            raise NotFoundError(f"no task is the default, so name one of {known} in the path")
+        raise NotFoundError(f"no task {task[:64]!r}: this server has {known}")
+
+    async def pick(self, live: LiveTask, model: str | None) -> Served:
+        """What None, `hnet` or `hnet@3` stands for. A release that is not live loads on demand."""
+        try:
+            pin = live.state.resolve(model)
+        except InputError as error:
+            raise NotFoundError(f"no such {error}") from None
+        loaded = self._loaded.get((live.name, pin.version))
+        if not loaded:
+            loaded = await self._loader.run(self._load, live.name, pin.version)
+        return loaded.pick(pin.model)
+
+    def flush_drift(self) -> None:
+        for loaded in list(self._loaded.values()):
+            loaded.drift.flush()
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            try:
+                await asyncio.to_thread(self.refresh)
+            except OSError as error:
+                log.error(f"cannot read the store: {error}")
+
+    def refresh(self) -> None:
+        for task in self._store.tasks():
+            try:
+                state = read_live(self._store, task)
+                if task not in self.live or self.live[task].state != state:
+                    self._switch(task, state)
+                self._problems.pop(task, None)
+            except ChoiceRankError as error:
+                if self._problems.get(task) != str(error):
+                    self._problems[task] = str(error)
+                    RELEASE_LOADS.labels(task, "failed").inc()
+                    log.error(f"not serving a change: {error}", extra={"task": task})
+
+    def _switch(self, task: str, state: Live) -> None:
+        try:
+            self._serve(task, state)
+        except ChoiceRankError:
+            # A worker that has only just started has nothing to keep, so it looks back.
+            for fallback in _fallbacks(state):
+                with suppress(ChoiceRankError):
+                    if task not in self.live:
+                        self._serve(task, fallback)
+            raise
+
+    def _serve(self, task: str, state: Live) -> None:
+        live = LiveTask(task, state, lambda version: self._load(task, version, wanted=state))
+        self.live = self.live | {task: live}
+        facts = {"task": task, "model": live.default.name, "version": live.default.version}
+        log.info("serving", extra=facts | {"arms": [arm.name for arm in live.arms]})
+
+    def _load(self, task: str, version: int, wanted: Live | None = None) -> LoadedRelease:
+        key = (task, version)
+        with self._loading:
+            if key not in self._loaded:
+                loaded = self._open(task, version)
+                needed = {
+                    (each.name, version)
+                    for each in self.live.values()
+                    for version in each.state.versions()
+                } | {(task, version) for version in (wanted.versions() if wanted else ())}
+                spare = [each for each in self._loaded if each not in needed]
+                stale = spare[: -_SPARE_RELEASES + 1]
+                kept = {each: value for each, value in self._loaded.items() if each not in stale}
+                self._loaded = kept | {key: loaded}
+            return self._loaded[key]
+
+    def _open(self, task: str, version: int) -> LoadedRelease:
+        failed_at, cause = self._failures.get((task, version), (-_RETRY_SECONDS, ""))
+        if time.monotonic() < failed_at + _RETRY_SECONDS:
+            raise ReleaseError(cause)
+        loads = {outcome: RELEASE_LOADS.labels(task, outcome) for outcome in ("loaded", "failed")}
+        folder = self._store.folder(task, version)
+        runtime = None if self._settings.runtime == "auto" else self._settings.runtime
+        try:
+            release = Release(folder, runtime=runtime)
+            loaded = LoadedRelease(release, self._settings.max_alternatives)
+        except ReleaseError as error:
+            self._failures[task, version] = time.monotonic(), str(error)
+            loads["failed"].inc()
+            if str(error) != cause:
+                log.error(str(error), extra={"task": task, "version": version})
+            raise
+        loads["loaded"].inc()
+        return loaded
+
+
+def resolve(settings: Settings) -> Settings:
+    """Name the store and the default task, which then holds even if another task is trained."""
+    root = DEMO_STORE if settings.demo else settings.store
+    store = Store(root)
+    tasks = store.tasks()
+    if not tasks:
+        raise NotFoundError(
+            f"the store {root} has no release: run `choicerank train`, or serve with --demo"
+        )
+    if settings.default_task:
+        store.task_folder(settings.default_task)
+    usual = _DEMO_TASK if settings.demo else None
+    default = settings.default_task or (tasks[0] if len(tasks) == 1 else usual)
+    return msgspec.structs.replace(settings, store=root, default_task=default)
+
+
+def check_store(store: Store) -> None:
+    """Raise unless some task has an intact release to serve. It loads no model."""
+    problems = []
+    for task in store.tasks():
+        try:
+            states = list(_fallbacks(read_live(store, task)))
+        except ChoiceRankError as error:
+            problems.append(error)
+            continue
+        for state in states:
+            try:
+                return check_files(Release(store.folder(task, state.default.version)))
+            except ChoiceRankError as error:
+                problems.append(error)
+    raise problems[0]
+
+
+def _fallbacks(state: Live) -> Iterator[Live]:
+    return (Live(default=pin) for pin in (state.default, *reversed(state.earlier)))
+
+
+async def _catalog(request: Request) -> Catalog:
+    catalog: Catalog = request.app.state.catalog
+    return catalog
+
+
+Tasks = Annotated[Catalog, Depends(_catalog)]

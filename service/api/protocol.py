@@ -1,0 +1,74 @@
+"""Uvicorn's HTTP protocol, with the limits on a client's time and headers that it lacks."""
+
+import asyncio
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from service.api.errors import Problem
+
+_MOST_HEADER_BYTES = 64 * 2**10
+_LOOKS = 5  # at a connection, within one timeout
+
+
+class WatchfulProtocol(HttpToolsProtocol):
+    """A connection is looked at now and then, so that a request pays for no timer of its own."""
+
+    def __init__(self, *arguments: Any, client_timeout: float, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._interval = client_timeout / _LOOKS
+        self._stalled_looks = 0
+        self._last_seen: object = None
+        self._header_bytes = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timer = self.loop.call_later(self._interval, self._look)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.cycle and self.cycle.scope is self.scope:
+            self._header_bytes = 0
+            return
+        self._header_bytes += len(data)
+        if self._header_bytes > _MOST_HEADER_BYTES:
+            self._refuse(431, f"the headers are longer than {_MOST_HEADER_BYTES} bytes")
+
+    def _look(self) -> None:
+        self._timer = self.loop.call_later(self._interval, self._look)
+        cycle = self.cycle
+        idle = self.timeout_keep_alive_task is not None
+        working = cycle and not (cycle.more_body or cycle.response_complete)
+        unread = self.transport.get_write_buffer_size() > 0
+        moved_on = (cycle and cycle.scope) is not self._last_seen
+        self._last_seen = cycle and cycle.scope
+        waiting = unread or not (idle or working)
+        self._stalled_looks = self._stalled_looks + 1 if waiting and not moved_on else 0
+        if self._stalled_looks < _LOOKS:
+            return
+        # Nothing is said on a connection that asked nothing, or that has had its answer.
+        if (
+            unread
+            or self.scope is None
+            or (cycle and cycle.scope is self.scope and cycle.response_started)
+        ):
+            self.transport.abort()
+        else:
+            self._refuse(408, "the request took too long to arrive")
+
+    def _refuse(self, status: int, cause: str) -> None:
+        if self.transport.is_closing():
+            return
+        body = msgspec.json.encode(Problem(cause, None, None))
+        head = (
+            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: application/json\r\n"
+            f"content-length: {len(body)}\r\nconnection: close\r\n\r\n"
+        )
+        self.transport.write(head.encode() + body)
+        self.transport.close()

@@ -1,0 +1,89 @@
+"""Starting the workers."""
+
+import gc
+import os
+import socket
+import sys
+import tempfile
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import uvicorn
+from starlette.types import ASGIApp
+from threadpoolctl import threadpool_limits
+from uvicorn.supervisors import Multiprocess
+
+from service.api.app import create_app
+from service.api.catalog import check_store, resolve
+from service.api.logs import log, log_config
+from service.api.protocol import WatchfulProtocol
+from service.api.settings import Settings
+from service.scoring.errors import InputError
+from service.scoring.store import Store
+
+_MEMORY = Path("/dev/shm")  # a mapped file on a full disk would crash its worker
+
+
+def run(settings: Settings) -> None:
+    """Serve until told to stop. What can be known to be wrong is raised before any worker starts."""
+    settings = resolve(settings)
+    check_store(Store(settings.store))
+    _check_events(settings)
+    # Workers are the unit of parallelism, and torch would size its pools from the host's cores.
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+    config = uvicorn.Config(
+        partial(_worker, settings),
+        factory=True,
+        workers=settings.workers,
+        http=partial(WatchfulProtocol, client_timeout=settings.client_timeout),  # type: ignore[arg-type]
+        ws="none",
+        lifespan="on",
+        log_config=log_config(settings.log_level),
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=settings.keep_alive,
+        timeout_lame_duck=settings.drain_delay,
+        timeout_graceful_shutdown=settings.drain_timeout,
+        timeout_worker_healthcheck=60,
+    )
+    with _bind(settings.host, settings.port) as listener:
+        if settings.workers == 1:
+            return uvicorn.Server(config).run([listener])
+        with tempfile.TemporaryDirectory(dir=_MEMORY if _MEMORY.is_dir() else None) as folder:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+            return Multiprocess(config, [listener]).run()
+
+
+def _worker(settings: Settings) -> ASGIApp:
+    app = create_app(settings)
+    threadpool_limits(1)
+    # The event loop takes the interpreter back from a large request's thread after this long.
+    sys.setswitchinterval(0.0005)
+    # What is loaded by now is here to stay, and going through it would pause every request.
+    gc.collect()
+    gc.freeze()
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    log.info(f"ready at http://{host}:{settings.port}")
+    return app
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """It does not listen yet: a worker does that once its models are warm."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    return listener
+
+
+def _check_events(settings: Settings) -> None:
+    if settings.events:
+        from service.experiments.database import Database
+
+        with closing(Database(settings.events)) as database:
+            database.prepare()
