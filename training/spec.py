@@ -38,6 +38,12 @@ class Dialect(_Section, frozen=True, kw_only=True):
     date_format: Name | None = None
     sheet: Name | None = None
 
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise InputError(f"{self.encoding!r} is not a known text encoding") from None
+
 
 class Data(Dialect, frozen=True, kw_only=True):
     path: Name | None = None

@@ -85,7 +85,7 @@ class Choices:
 
     def fit_schema(self, train_sets: Array) -> Schema:
         """Levels, summaries and gaps from these sets alone. Refuses a leaking feature."""
-        self._refuse_leaks(train_sets[:: 1 + len(train_sets) // leaks.MAX_SETS])
+        leaks.refuse(self.find_leaks(train_sets), self.spec.data.allow_leaks)
         in_training, sizes = np.zeros(len(self), bool), np.diff(self.offsets)
         in_training[train_sets] = True
         rows = np.repeat(in_training, sizes)
@@ -100,6 +100,15 @@ class Choices:
             context=fitted(self._declared.context, in_training, np.ones(in_training.sum(), int)),
             example=self.spec.example,
         )
+
+    def find_leaks(self, sets: Array) -> dict[str, str]:
+        """The features that give the choice away in these sets, each with its evidence."""
+        sets, sizes = np.sort(sets)[:: 1 + len(sets) // leaks.MAX_SETS], np.diff(self.offsets)
+        rows = np.flatnonzero(np.repeat(np.isin(np.arange(len(self)), sets), sizes))
+        own = {f.name: taken(self._values[f.name], rows) for f in self._declared.alternatives}
+        shared = {f.name: taken(self._values[f.name], sets) for f in self._declared.context}
+        ids = Coded(self._ids.codes[rows], self._ids.values)
+        return leaks.find(own, shared, ids, sizes[sets], self.counts[rows] > 0)
 
     def encode(self, schema: Schema) -> ChoiceSets:
         def columns(section: tuple[Feature, ...]) -> list[Array]:
@@ -138,7 +147,8 @@ class Choices:
             self.groups = ranks(ids)[rows.by_set(data.group, codes, "a set is in one group")]
         if data.time:
             column = rows.column(data.time)
-            times, dated = column.times()
+            dated = column.kind() != "numeric"
+            times = (column.days() if dated else column.numbers()).astype(np.float64)
             column.refuse(np.isnan(times), "but every row needs a time")
             self.times = np.minimum.reduceat(times, self.offsets[:-1])
             if data.test_from is not None:
@@ -164,25 +174,6 @@ class Choices:
             if self._labelled and isinstance(values, np.ndarray):
                 return np.nan_to_num(values, nan=np.inf)
         return np.arange(len(self.counts), dtype=np.int32)
-
-    def _refuse_leaks(self, sets: Array) -> None:
-        sets, sizes = np.sort(sets), np.diff(self.offsets)
-        rows = np.flatnonzero(np.repeat(np.isin(np.arange(len(self)), sets), sizes))
-        own = {f.name: taken(self._values[f.name], rows) for f in self._declared.alternatives}
-        shared = {f.name: taken(self._values[f.name], sets) for f in self._declared.context}
-        ids = Coded(self._ids.codes[rows], self._ids.values)
-        found = leaks.find(own, shared, ids, sizes[sets], self.counts[rows] > 0)
-        refused = {
-            name: why for name, why in found.items() if name not in self.spec.data.allow_leaks
-        }
-        if refused:
-            reasons = "; ".join(
-                f"{name} gives the choice away: {why}" for name, why in refused.items()
-            )
-            raise InputError(
-                f"{reasons}. Take out of the spec what is not known before the choice, or insist "
-                f"with allow_leaks = {list(refused)} under [data]"
-            )
 
 
 def _moment(given: float | str, dated: bool) -> float:

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from service.scoring.encoding import SECONDS_A_DAY, level_of, levels_in
 from service.scoring.errors import InputError
 from service.scoring.runtime import Array
-from training.data.notation import Notation, Unreadable
+from service.scoring.schema import Kind
+from training.data.notation import Notation, Unreadable, apparent_kind
 
 _ITEM_SEPARATOR = "\x1f"  # joins the items of a stored array, which may hold any visible character
 
@@ -82,18 +83,15 @@ class Column:
         seconds = (cells.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         return compact(seconds / SECONDS_A_DAY)
 
-    def times(self) -> tuple[Array, bool]:
-        """Numbers or days, as the first value has it, and whether they are days."""
-        first = self.cells.drop_null()[:1]
-        try:
-            if not pa.types.is_temporal(first.type):
-                replace(self, cells=first).numbers()
-                dated = False
-            else:
-                dated = True
-        except InputError:
-            dated = True
-        return (self.days() if dated else self.numbers()).astype(np.float64), dated
+    def kind(self) -> Kind:
+        """What most cells look like."""
+        stored = self.cells.type
+        if pa.types.is_nested(stored):
+            return "list"
+        if pa.types.is_timestamp(stored) or pa.types.is_date(stored):
+            return "date"
+        sample = self.cells.drop_null()[:10_000].combine_chunks()
+        return "numeric" if _is_number(stored) else apparent_kind(_texts(sample))
 
     def ids(self) -> Coded:
         """Opaque values, in order of first appearance: `007` is not `7`. A gap is None."""
@@ -139,6 +137,10 @@ class Column:
             self.refuse(self.cells.is_valid().to_numpy(), "but a single value is needed here")
         if pa.types.is_nested(self.cells.type) or self.cells.null_count == len(self.cells):
             return np.zeros(len(self.cells), np.int8), pa.nulls(1, pa.string())
+        if pa.types.is_dictionary(self.cells.type):  # it may hold values that no row uses
+            stored = self.cells.combine_chunks()
+            used = stored.indices.dictionary_encode(null_encoding="encode")
+            return compact(used.indices.to_numpy()), stored.dictionary.take(used.dictionary)
         coded = self.cells.dictionary_encode(null_encoding="encode").combine_chunks()
         return compact(coded.indices.to_numpy()), coded.dictionary
 
@@ -156,6 +158,11 @@ class Column:
         shown = "empty" if value is None else repr(str(value)[:60])
         more = f" ({others:,} more like it)" if others else ""
         raise InputError(f"{self.locate(row)} is {shown}, {cause}{more}")
+
+
+def is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def _is_number(kind: pa.DataType) -> bool:

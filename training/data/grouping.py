@@ -17,7 +17,7 @@ from training.spec import Data
 
 def some(items: Iterable[object]) -> str:
     shown = [str(item)[:40] for item in islice(items, 6)]
-    return ", ".join(shown[:5]) + ", ..." * (len(shown) > 5)
+    return ", ".join(shown[:5]) + " and others" * (len(shown) > 5)
 
 
 def ranks(ids: Array) -> Array:

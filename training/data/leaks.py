@@ -6,6 +6,7 @@ Only fixed values count as evidence. That the cheapest offer of each set always 
 import numpy as np
 
 from service.scoring.encoding import level_of
+from service.scoring.errors import InputError
 from service.scoring.runtime import Array
 from training.data.column import Coded
 from training.data.features import Values
@@ -29,6 +30,15 @@ def find(
             if _echoes(context, values, sizes, chosen):
                 found[name] = f"it repeats the chosen alternative's {other}"
     return found
+
+
+def refuse(found: dict[str, str], allowed: list[str]) -> None:
+    if names := [name for name in found if name not in allowed]:
+        reasons = "; ".join(f"{name} gives the choice away: {found[name]}" for name in names)
+        raise InputError(
+            f"{reasons}. Take out of the spec whatever is not known before the choice, or insist "
+            f"with allow_leaks = {allowed + names} under [data]"
+        )
 
 
 def _marking(values: Values, chosen: Array) -> str | None:

@@ -14,6 +14,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from service.scoring.encoding import SECONDS_A_DAY, days_of
 from service.scoring.runtime import Array
+from service.scoring.schema import Kind
 from training.spec import Dialect
 
 # Only in a column of numbers or dates: among categories, NA may be an airline.
@@ -91,6 +92,22 @@ class Notation:
             f"which is not a date like {stated or '2027-03-14'} (see date_format under [data])",
             'which may be day or month first: set date_format, such as "%d/%m/%Y", under [data]',
         )
+
+
+def apparent_kind(texts: pa.Array) -> Kind:
+    """By nine values in ten, so that a stray one is later named, not made a category."""
+    texts = _without_gaps(texts).drop_null()
+
+    def share(pattern: str) -> float:
+        return pc.mean(pc.match_substring_regex(texts, pattern, ignore_case=True)).as_py() or 0.0
+
+    unit = f"[{_SPACES}]?{_CURRENCY}?[{_SPACES}]?"
+    digits = rf"(\d+([.,{_SPACES}]\d\d\d)*([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?"
+    if share(f"^([+−-]?{unit}[+−-]?{digits}{unit}|true|false)$") >= 0.9 and not share(r"^0\d+$"):
+        return "numeric"
+    part = r"(\d\d?|[a-z]{3,9})"
+    dates = rf"^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|{part}[-/. ]{part},?[-/. ]\d{{4}})([ T,]|$)"
+    return "date" if share(dates) >= 0.9 else "categorical"
 
 
 def _without_gaps(texts: pa.Array) -> pa.Array:

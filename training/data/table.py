@@ -1,7 +1,7 @@
 """A table from any source, read a column at a time."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -17,20 +17,18 @@ def _loose(name: str) -> str:
 
 
 class Table:
-    """`read` gives the cells of the column at a place. `labels` has what a user calls each row."""
+    """`columns` pairs each name with a reader of its cells. `labels` has each row's number."""
 
     def __init__(
         self,
         title: str,
-        names: Sequence[str],
-        read: Callable[[int], pa.ChunkedArray],
+        columns: Iterable[tuple[str, Callable[[], pa.ChunkedArray]]],
         labels: Sequence[Any] | Any,
         notation: Notation,
     ) -> None:
         self.title = title
-        self.names = [name.strip() for name in names]
         self.notation = notation
-        self._read = read
+        self._columns = [(name.strip(), read) for name, read in columns]
         self._labels = labels
 
     def __len__(self) -> int:
@@ -38,6 +36,15 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return bool(self._places(name))
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in self._columns]
+
+    def drop(self, name: str) -> None:
+        """Free a column that is no longer needed."""
+        for at in reversed(self._places(name)):
+            del self._columns[at]
 
     def label(self, row: int) -> Any:
         return self._labels[row]
@@ -49,7 +56,7 @@ class Table:
         if len(places) > 1:
             raise InputError(f"{self.title} has {len(places)} columns called {name!r}: rename one")
         return Column(
-            self._read(places[0]),
+            self._columns[places[0]][1](),
             lambda row: f"{self.title}, row {self.label(row)}: {name}",
             self.notation,
         )

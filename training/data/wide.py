@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from service.scoring.encoding import level_of
 from service.scoring.errors import InputError
-from training.data.column import Column
+from training.data.column import Column, is_text
 from training.data.table import Table
 from training.spec import Spec
 
@@ -18,7 +18,7 @@ class WideTable(Table):
     """With k alternatives, row r of the file becomes rows k·r to k·r + k − 1."""
 
     def __init__(self, wide: Table, spec: Spec) -> None:
-        self.title, self.names, self.notation = wide.title, wide.names, wide.notation
+        super().__init__(wide.title, (), (), wide.notation)
         self.wide = wide
         self._data = data = spec.data
         self._size = len(data.alternatives)
@@ -80,6 +80,7 @@ class WideTable(Table):
             [pa.repeat(1 if name == self._data.available else None, len(self.wide))]
         )
         parts = [self.wide.column(each).cells if each in self.wide else absent for each in sources]
+        parts = [part.cast(pa.string()) if is_text(part.type) else part for part in parts]
         kinds = {part.type for part in parts} - {pa.null()}
         kind = kinds.pop() if len(kinds) == 1 else pa.string()
         cells = pa.chunked_array(
