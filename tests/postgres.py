@@ -22,7 +22,7 @@ class Postgres:
         self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
 
     def start(self):
-        options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories="
+        options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -F"
         self._run("pg_ctl", "start", "--log=log", "--options", options)
 
     def stop(self):

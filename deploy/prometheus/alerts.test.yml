@@ -3,7 +3,8 @@
 rule_files: [alerts.yml]
 
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: up{job="choicerank"}
         values: 1x5 0x5
     alert_rule_test:
@@ -14,7 +15,8 @@ tests:
           - exp_labels: {severity: page, job: choicerank}
             exp_annotations: {summary: A server cannot be scraped.}
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: choicerank_requests_total{task="hotel", model="hnet", status="200"}
         values: 0+1000x60
       - series: choicerank_requests_total{task="hotel", model="hnet", status="422"}
@@ -37,7 +39,8 @@ tests:
           - exp_labels: {severity: page, task: hotel, model: hnet}
             exp_annotations: {summary: hnet fails over 1% of hotel requests.}
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: choicerank_request_duration_seconds_bucket{task="hotel", model="hnet", size="11-25", le="0.01"}
         values: 0+100x20 2000+50x19
       - series: choicerank_request_duration_seconds_bucket{task="hotel", model="hnet", size="11-25", le="0.25"}
@@ -56,7 +59,8 @@ tests:
           - exp_labels: {severity: warning, task: hotel, model: hnet}
             exp_annotations: {summary: hnet takes over 50 ms at p99 on small hotel searches.}
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: choicerank_release_loads_total{task="hotel", outcome="loaded"}
         values: 0+1x20
       - series: choicerank_release_loads_total{task="hotel", outcome="failed"}
@@ -91,7 +95,8 @@ tests:
             exp_annotations:
               summary: Bookings are being refused because the event log is unavailable.
 
-  - input_series:
+  - interval: 1m
+    input_series:
       - series: choicerank_feature_values_total{task="hotel", feature="city"}
         values: 0+100x120
       - series: choicerank_drift_total{task="hotel", feature="city", kind="missing"}

@@ -19,7 +19,7 @@ from service.scoring.runtime import Array
 RETENTION_DAYS = 90.0
 QUEUE_BYTES = 64 * 2**20
 
-_BATCH_BYTES = 2**20
+_BATCH_BYTES = 4 * 2**20
 _RANKING_BYTES = 600  # what a queued ranking holds besides its request
 _WRITE_SECONDS = 0.25
 _RETRY_SECONDS = 1.0

@@ -25,7 +25,8 @@ def verdict(report: Report) -> str:
     if report.winner is None:
         worse = [arm.name for arm in challengers if is_worse(_lift_of(arm, report))]
         aside = f" Worse than {control.name}: {', '.join(worse)}." if worse else ""
-        return f"No winner{'' if report.stopped else ' yet'}: the gap in {metric} may be chance.{aside}"
+        yet = "" if report.stopped else " yet"
+        return f"No winner{yet}: no arm is clearly best in {metric}.{aside}"
     wins = f"{report.winner} wins{'' if report.settled else ' so far'}"
     if report.winner == control.name:
         return f"{wins}: every other arm has a lower {metric}."

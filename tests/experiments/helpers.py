@@ -1,0 +1,39 @@
+import time
+from contextlib import closing
+
+import numpy as np
+
+from service.experiments.analysis import analyse
+from service.experiments.assignment import Arm, Experiment, Placement, next_stage
+from service.experiments.database import Database
+
+EXPERIMENT = Experiment(
+    id=4_000_000_000,
+    name="trial",
+    salt="hotel/trial",
+    arms=(Arm("mnl", 1, "mnl"), Arm("hnet", 1, "hnet")),
+    stages=(next_stage([1, 1], 0), next_stage([1, 1], 0)),
+    window=86400,
+)
+
+
+def rank(log, user="ann", arm=0, *, stage=0, top_k=None, body=b"{}", seconds=0.001):
+    """Record a ranking whose order is b, 7, a."""
+    placement = Placement(EXPERIMENT.id, stage, arm)
+    ids, probabilities = ["a", "b", 7], np.array([0.2, 0.5, 0.3])
+    return log.record(
+        "hotel", "mnl", 1, user.encode(), placement, body, ids, probabilities, top_k, seconds
+    )
+
+
+def report_of(target, experiment=EXPERIMENT, **options):
+    with closing(Database.existing(target)) as database:
+        return analyse(database, "hotel", experiment, **options)
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
