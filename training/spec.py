@@ -20,6 +20,8 @@ from service.scoring.errors import InputError
 from service.scoring.schema import Direction, Feature, Kind
 from service.scoring.store import check_task
 
+UNFIT_IN_A_NAME = re.compile(r'["\\\x00-\x1f]')  # for a field of a request
+
 Name = Annotated[str, Meta(min_length=1)]
 Value = str | int | float | bool
 Period = Annotated[float, Meta(gt=0, le=sys.float_info.max)]
@@ -131,6 +133,10 @@ class Spec(_Section, frozen=True, kw_only=True):
         return replace(self, data=data, history=self.history and replace(self.history, files=files))
 
 
+class _WithDialect(Struct):
+    data: Dialect
+
+
 def load_spec(source: Spec | Mapping[str, Any] | Path | str) -> Spec:
     """From a TOML file, whose paths are relative to it, or from the same keys in a dict."""
     if isinstance(source, Spec):
@@ -149,6 +155,14 @@ def load_spec(source: Spec | Mapping[str, Any] | Path | str) -> Spec:
     _check_data(spec.data)
     _check_features(spec)
     return spec._located(folder)
+
+
+def load_dialect(**keys: str | None) -> Dialect:
+    given = {key: value for key, value in keys.items() if value is not None}
+    try:
+        return msgspec.convert({"data": given}, _WithDialect).data
+    except msgspec.ValidationError as error:
+        raise _explained(error) from None
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -239,7 +253,7 @@ def _check_features(spec: Spec) -> None:
         _require(times == 1, name, "is listed as a feature more than once")
         _require(name != spec.data.choice, name, "is the choice, so it cannot be a feature")
         _require(
-            not re.search(r'["\\\x00-\x1f]', name),
+            not UNFIT_IN_A_NAME.search(name),
             name,
             "a feature's name cannot hold a quote, a backslash or a control character",
         )

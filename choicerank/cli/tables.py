@@ -1,3 +1,87 @@
+"""`init` and `predict`: commands that read a user's table."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from choicerank.cli.options import DEFAULT_STORE, StoreOption
+from service.scoring.errors import InputError
+
 app = typer.Typer()
+
+_FORMATS = "CSV, TSV, Parquet, JSON Lines or xlsx"
+
+
+@app.command()
+def init(
+    data: Annotated[Path, typer.Argument(help=f"The table: {_FORMATS}.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The spec to write; TASK.toml if unset.")
+    ] = None,
+    task: Annotated[str | None, typer.Option(help="The task's name; the file's if unset.")] = None,
+    set_id: Annotated[str | None, typer.Option(help="The column that names each search.")] = None,
+    choice: Annotated[str | None, typer.Option(help="The column of what was chosen.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of a text file; UTF-8 if unset.")] = None,
+    separator: Annotated[str | None, typer.Option(help="Between cells.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="The decimal mark: . or ,")] = None,
+    date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="Of a workbook; the first if unset.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing spec.")] = False,
+    store: Annotated[Path | None, typer.Option(hidden=True)] = None,  # as on every command
+) -> None:
+    """Draft a commented spec for a table of choices."""
+    from training.data.draft import draft_spec
+    from training.spec import load_dialect
+
+    dialect = load_dialect(
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        date_format=date_format,
+        sheet=sheet,
+    )
+    draft = draft_spec(data, dialect, task=task, set_id=set_id, choice=choice)
+    output = output or Path(f"{draft.spec.task}.toml")
+    _refuse_overwriting(data, output)
+    if output.exists() and not force:
+        raise InputError(f"{output} exists: choose another --output, or replace it with --force")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    path = data if data.is_absolute() else os.path.relpath(data.resolve(), output.parent.resolve())
+    text = draft.toml(Path(path).as_posix())
+    output.write_text(text, encoding="utf-8")
+    typer.echo(text)
+    step = "Settle what it marks TO DO, then run" if draft.to_do else "Next"
+    typer.echo(f"Wrote {output}. {step}: choicerank train {output}", err=True)
+
+
+@app.command()
+def predict(
+    task: Annotated[str, typer.Argument(help="A task in the store.")],
+    file: Annotated[Path, typer.Argument(help="A table laid out as the task's training data.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help=f"By its name: {_FORMATS}.")],
+    model: Annotated[
+        str | None, typer.Option(help="Such as hnet or hnet@3; the live default if unset.")
+    ] = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Write the probability and rank of every alternative in a table."""
+    from service.experiments.live import open_live
+    from service.scoring.store import Store
+    from training.data.writing import check_output, write_table
+    from training.predict import predict as predict_table
+
+    check_output(output)
+    _refuse_overwriting(file, output)
+    release, name = open_live(Store(store), task, model)
+    result = predict_table(release, file, name)
+    write_table(result, output)
+    for note in result.attrs["notes"]:
+        typer.echo(note, err=True)
+    typer.echo(f"Wrote {len(result):,} rows to {output}, scored by {name}@{release.version}.")
+
+
+def _refuse_overwriting(data: Path, output: Path) -> None:
+    if output.resolve() == data.resolve():
+        raise InputError("is the input file, which would be lost", "--output")

@@ -35,7 +35,7 @@ def load_choices(
         raise InputError("missing from the spec, and no data was given instead", "data.path")
     table = open_table(source, spec.data)
     if spec.data.layout == "wide":
-        table = WideTable(table, spec)
+        table = WideTable(table, spec.data, (each.name for each in spec.alternatives.features()))
     return Choices(spec, Grouping(table, spec.data, labelled=labelled), labelled, schema)
 
 

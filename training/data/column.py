@@ -1,4 +1,4 @@
-"""A column's cells as numbers, dates, ids or levels. Text is parsed once for each distinct value."""
+"""A column's cells as numbers, dates, ids or levels. Each distinct text is parsed once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -47,24 +47,19 @@ class Grouping:
     def column(self, name: str) -> Column:
         return self._used(self.table.column(name))
 
-    def name_set(self, at: int) -> str:
-        return f"set {self.set_ids[at]}" if self.data.set_id else f"row {self.set_ids[at]}"
-
-    def name_row(self, at: int) -> str:
-        return f"row {self.table.label(self.rows[at])}"
-
-    def set_of(self, row: int) -> int:
-        return int(np.searchsorted(self.offsets, row, side="right")) - 1
-
-    def by_set(self, name: str, values: Array, advice: str) -> Array:
-        """The one value that each set's rows must share."""
-        changes = values[1:] != values[:-1]
+    def changes(self, values: Array) -> Array:
+        """Where a row differs from the next one of its set."""
+        changes: Array = values[1:] != values[:-1]
         changes[self.offsets[1:-1] - 1] = False
         if values.dtype.kind == "f":
             changes &= ~(np.isnan(values[1:]) & np.isnan(values[:-1]))
-        if changes.any():
+        return changes
+
+    def by_set(self, name: str, values: Array, advice: str) -> Array:
+        """The one value that each set's rows must share."""
+        if (changes := self.changes(values)).any():
             row = int(changes.argmax())
-            where = f"{self.name_set(self.set_of(row))} ({self.name_row(row)} and {self.name_row(row + 1)})"
+            where = self._name_rows(row, row + 1)
             raise InputError(f"{self.table.title}: {name} varies within {where}: {advice}")
         shared: Array = values[self.offsets[:-1]]
         return shared
@@ -80,11 +75,17 @@ class Grouping:
         ordered = np.sort(keys)
         if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
             first, second = np.flatnonzero(keys == repeated[0])[:2]
-            raise InputError(
-                f"{self.table.title}: {self.name_set(self.set_of(first))} lists {name} "
-                f"{ids.values[ids.codes[first]]} twice ({self.name_row(first)} and {self.name_row(second)})"
-            )
+            twice, where = ids.values[ids.codes[first]], self._name_rows(first, second)
+            raise InputError(f"{self.table.title}: {name} {twice} appears twice in {where}")
         return ids
+
+    def _name_set(self, at: int) -> str:
+        return f"{self.data.set_id or 'row'} {self.set_ids[at]}"
+
+    def _name_rows(self, first: int, second: int) -> str:
+        at = int(np.searchsorted(self.offsets, first, side="right")) - 1
+        rows = " and ".join(str(self.table.label(self.rows[row])) for row in (first, second))
+        return f"{self._name_set(at)} (rows {rows})"
 
     def _used(self, column: Column) -> Column:
         return column if self._in_place else column.take(self.rows)
@@ -137,11 +138,10 @@ class Grouping:
             chosen = np.zeros(len(ids), bool)
             chosen[codes[self.counts > 0]] = True
             kept, name = chosen[codes], self.data.set_id or "row"
+            skipped = f"{(~chosen).sum():,} of {len(ids):,} sets"
             self._select(
                 kept,
-                lambda rows: (
-                    f"Skipped {(~chosen).sum():,} of {len(ids):,} sets with no choice: {name} {some(ids[~chosen])}."
-                ),
+                lambda _: f"Skipped {skipped} with no choice: {name} {some(ids[~chosen])}.",
                 f"no set has a choice in {self.data.choice}",
             )
             # Sets in order of id, so that a seed gives one split however the rows were sorted.
@@ -156,7 +156,7 @@ class Grouping:
         self.set_ids, self.offsets = ids, np.concatenate([[0], np.cumsum(sizes)])
         if sizes.max() > MAX_ALTERNATIVES:
             raise LimitError(
-                f"{self.table.title}: {self.name_set(int(sizes.argmax()))} has {sizes.max():,} "
+                f"{self.table.title}: {self._name_set(int(sizes.argmax()))} has {sizes.max():,} "
                 f"alternatives, and the limit is {MAX_ALTERNATIVES:,}"
             )
 

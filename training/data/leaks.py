@@ -52,7 +52,7 @@ def _marking(values: Values, chosen: Array) -> str | None:
     typical = hits.max() / hits.sum(), misses[hits.argmax()] / misses.sum()
     for of_chosen, of_others in unusual, typical:
         if of_chosen >= _NEARLY_ALL and of_others <= 0.2:
-            return f"it marks {of_chosen:.0%} of the chosen rows and {of_others:.0%} of the others"
+            return f"it marks {of_chosen:.0%} of the chosen rows and {of_others:.1%} of the others"
     if (
         unusual[1] == 0
         and unusual[0] * hits.sum() >= max(_MIN_ROWS, 0.2 * hits.sum())

@@ -49,17 +49,23 @@ class Table:
     def label(self, row: int) -> Any:
         return self._labels[row]
 
+    def spelling(self, name: str) -> str:
+        """The name as the table has it."""
+        return self.names[self._place(name)]
+
     def column(self, name: str) -> Column:
+        _, read = self._columns[self._place(name)]
+        return Column(
+            read(), lambda row: f"{self.title}, row {self.label(row)}: {name}", self.notation
+        )
+
+    def _place(self, name: str) -> int:
         places = self._places(name)
         if not places:
             raise InputError(f"{self.title} has no column {name!r}: {suggestion(name, self.names)}")
         if len(places) > 1:
             raise InputError(f"{self.title} has {len(places)} columns called {name!r}: rename one")
-        return Column(
-            self._columns[places[0]][1](),
-            lambda row: f"{self.title}, row {self.label(row)}: {name}",
-            self.notation,
-        )
+        return places[0]
 
     def _places(self, name: str) -> list[int]:
         """Case and spaces count only where they tell two columns apart."""

@@ -1,6 +1,6 @@
 """A wide table, which has a row for each choice, seen as a long one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ from service.scoring.encoding import level_of
 from service.scoring.errors import InputError
 from training.data.column import Column, is_text
 from training.data.table import Table
-from training.spec import Spec
+from training.spec import Data
 
 ALTERNATIVE = "alternative"
 
@@ -17,12 +17,12 @@ ALTERNATIVE = "alternative"
 class WideTable(Table):
     """With k alternatives, row r of the file becomes rows k·r to k·r + k − 1."""
 
-    def __init__(self, wide: Table, spec: Spec) -> None:
+    def __init__(self, wide: Table, data: Data, own_features: Iterable[str]) -> None:
         super().__init__(wide.title, (), (), wide.notation)
         self.wide = wide
-        self._data = data = spec.data
+        self._data = data
         self._size = len(data.alternatives)
-        own = [feature.name for feature in spec.alternatives.features()] + [data.position]
+        own = *own_features, data.position
         self._patterns = {name: data.columns.replace("{feature}", name) for name in own if name}
         self._patterns.pop(ALTERNATIVE, None)
         if data.available:
