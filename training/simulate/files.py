@@ -14,9 +14,9 @@ from pyarrow.parquet import ParquetWriter
 SPEC_FILE = "spec.toml"
 
 
-def write_table(blocks: Iterable[pd.DataFrame], path: Path) -> None:
+def write_blocks(blocks: Iterable[pd.DataFrame | pa.Table], path: Path) -> None:
     """As Parquet or CSV, by the path's suffix."""
-    tables = (pa.Table.from_pandas(block, preserve_index=False) for block in blocks)
+    tables = map(pa.table, blocks)
     first = next(tables)
     with (ParquetWriter if path.suffix == ".parquet" else CSVWriter)(path, first.schema) as writer:
         for table in chain([first], tables):

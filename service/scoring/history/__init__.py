@@ -1,0 +1,1 @@
+"""Features from a user's raw actions. Training tables and requests both come through here."""
