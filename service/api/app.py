@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from service.api import routes
+from service.api import insight, page, routes
 from service.api.catalog import Catalog, resolve
 from service.api.gateway import Gateway
 from service.api.load import Lane
@@ -69,6 +69,9 @@ def _routes(settings: Settings, catalog: Catalog, events: "EventLog | None") -> 
     app.state.feedback_lane = Lane("feedback", 4, settings.max_large_wait)
     app.state.insight_lane = Lane("insight", 1, settings.max_large_wait)
     app.include_router(routes.router)
+    app.include_router(insight.router)
+    if settings.page:
+        app.include_router(page.router)
     app.openapi = lambda: document(app, catalog, keyed=bool(settings.api_key))  # type: ignore[method-assign]
     return app
 

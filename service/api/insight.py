@@ -1,8 +1,7 @@
 """`/compare` and `/explain`. They share a thread and a queue that `/rank` never waits for."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
@@ -11,11 +10,9 @@ from msgspec import Meta, Struct
 from service.api.catalog import Tasks
 from service.api.served import Served
 from service.scoring import explain as why
-from service.scoring.request import explained, parse_json
+from service.scoring.request import decoded, parse_json
 
 MAX_MODELS = 16
-
-Options = TypeVar("Options", bound=Struct)
 
 router = APIRouter(tags=["insight"])
 
@@ -42,6 +39,10 @@ class Question(Struct):
     ] = None
 
 
+_read_comparison = msgspec.json.Decoder(Comparison).decode
+_read_question = msgspec.json.Decoder(Question).decode
+
+
 def _documented(options: type[Struct]) -> dict[str, Any]:
     return {"x-fields": msgspec.json.schema(options)["$defs"][options.__name__]["properties"]}
 
@@ -49,11 +50,11 @@ def _documented(options: type[Struct]) -> dict[str, Any]:
 @router.post("/compare/{task}", openapi_extra=_documented(Comparison))
 async def compare(task: str, request: Request, tasks: Tasks) -> Response:
     """One search through several models: each one's ranking, network time and solver time."""
-    live = tasks.get(task)
-    search, options = await _read(request, Comparison)
-    chosen = [await tasks.pick(live, name) for name in options.models or live.models]
-    results = await request.app.state.insight_lane.run(_compare, chosen, search)
-    return _json({"task": live.name, "results": results})
+    live, body = tasks.get(task), await request.body()
+    names = decoded(_read_comparison, body).models or live.models
+    chosen = [await tasks.pick(live, name) for name in names]
+    answer = await request.app.state.insight_lane.run(_compare, chosen, body)
+    return Response(answer, media_type="application/json")
 
 
 @router.post("/explain/{task}", openapi_extra=_documented(Question))
@@ -62,43 +63,35 @@ async def explain(task: str, request: Request, tasks: Tasks) -> Response:
 
     These are shares among those who book, not demand.
     """
-    live = tasks.get(task)
-    search, question = await _read(request, Question)
+    live, body = tasks.get(task), await request.body()
+    question = decoded(_read_question, body)
     served = await tasks.pick(live, question.model or request.headers.get("x-model"))
-    work = partial(
-        why.explain,
-        feature=question.feature,
-        step=question.step,
-        ids=question.ids,
-        request_bytes=len(await request.body()),
-    )
-    answer = await request.app.state.insight_lane.run(
-        work, served.model, served.release.schema, served.reader, search
-    )
-    response = _json({"task": live.name, "version": served.version} | answer)
-    response.headers["X-Model"] = served.name
-    return response
+    answer = await request.app.state.insight_lane.run(_explain, served, body, question)
+    return Response(answer, headers={"X-Model": served.name}, media_type="application/json")
 
 
-async def _read(request: Request, options: type[Options]) -> tuple[Any, Options]:
-    # Parsed in the lane, so that a full queue refuses a large body before it costs anything.
-    search = await request.app.state.insight_lane.run(parse_json, await request.body())
-    try:
-        return search, msgspec.convert(search, options)
-    except msgspec.ValidationError as error:
-        raise explained(error) from None
-
-
-def _compare(chosen: Sequence[Served], search: Any) -> list[dict[str, Any]]:
+def _compare(chosen: Sequence[Served], body: bytes) -> bytes:
     # Each release reads the search by its own schema.
     readers = {served.version: served.reader for served in chosen}
-    choices = {version: reader.convert(search) for version, reader in readers.items()}
-    return [
+    choices = {version: reader.read(body) for version, reader in readers.items()}
+    results = [
         {"model": served.name, "version": served.version} | result
         for served in chosen
         for result in why.compare([served.model], choices[served.version])
     ]
+    return msgspec.json.encode({"task": chosen[0].task, "results": results})
 
 
-def _json(content: dict[str, Any]) -> Response:
-    return Response(msgspec.json.encode(content), media_type="application/json")
+def _explain(served: Served, body: bytes, question: Question) -> bytes:
+    served.reader.read(body)  # refuses a bad or oversized search before it fills the memory
+    answer = why.explain(
+        served.model,
+        served.release.schema,
+        served.reader,
+        parse_json(body),
+        feature=question.feature,
+        step=question.step,
+        ids=question.ids,
+        request_bytes=len(body),
+    )
+    return msgspec.json.encode({"task": served.task, "version": served.version} | answer)
