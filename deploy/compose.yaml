@@ -9,9 +9,8 @@ services:
     image: choicerank
     pull_policy: build
     environment:
-      CHOICERANK_HOST: 0.0.0.0
       CHOICERANK_WORKERS: "2"
-      CHOICERANK_STORE: /data/store
+      CHOICERANK_STORE: /data/models_store
       CHOICERANK_EVENTS: /data/events.db
       CHOICERANK_DEFAULT_TASK: itinerary
     entrypoint: [sh, -ec]
@@ -20,7 +19,7 @@ services:
         if [ ! -d "$$CHOICERANK_STORE" ]; then
           choicerank copy-demo
           choicerank shadow itinerary pcmc hnet --share 0.5
-          choicerank experiment start itinerary first --arm listed=50 --arm hnet=50 --window 10m
+          choicerank experiment start itinerary first --arm listed=50 --arm mnl=50 --window 10m
         fi
         exec choicerank serve
     ports: ["127.0.0.1:8000:8000"]

@@ -1,6 +1,7 @@
 """The changes that an operator makes to what is live. Each is checked first, and is atomic."""
 
 import math
+import re
 import secrets
 import time
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,7 @@ def promote(store: Store, task: str, target: str | None = None, *, force: bool =
 
     def change(live: Live) -> Live:
         named = target or str(store.versions(task)[-1])
-        pin = Pin(int(named)) if named.isdecimal() else live.resolve(named)
+        pin = Pin(int(named)) if re.fullmatch("[0-9]{1,9}", named) else live.resolve(named)
         _check(store, task, live, [pin], force)
         if pin == live.default:
             return live

@@ -192,7 +192,10 @@ class Database:
 
 
 def _unpack(packed: bytes, kind: Any) -> Any:
-    return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind)
+    try:
+        return msgspec.msgpack.decode(zstandard.decompress(packed), type=kind)
+    except (zstandard.ZstdError, msgspec.DecodeError) as error:
+        raise EventLogError(f"the event log holds a damaged batch: {error}") from None
 
 
 def _engine(target: str) -> sa.Engine:

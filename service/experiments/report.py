@@ -71,6 +71,8 @@ def notes(report: Report) -> list[str]:
         f"A booking counts within {duration(report.window_seconds)} of its user's first ranking.",
         f"The sample-ratio check {ratio} (p = {report.sample_ratio_p:.2g}).",
     ]
+    if len(report.stages) > 1:
+        lines.append("Lifts compare users of the same stage, not the totals over all stages.")
     if report.winner and not report.settled:
         lines.append(
             "The users whose windows have closed do not yet show this winner on their own. An arm "

@@ -1,8 +1,10 @@
-import time
-from contextlib import closing
+import resource
+from contextlib import closing, contextmanager
 
 import numpy as np
+from typer.testing import CliRunner
 
+from choicerank.cli import app
 from service.experiments.analysis import analyse
 from service.experiments.assignment import Arm, Experiment, Placement, next_stage
 from service.experiments.database import Database
@@ -31,9 +33,19 @@ def report_of(target, experiment=EXPERIMENT, **options):
         return analyse(database, "hotel", experiment, **options)
 
 
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return result
+def cli(*arguments):
+    """What a command prints. A user's mistake is raised."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@contextmanager
+def no_room_on_disk():
+    """Every write to a file fails, as on a full disk, with no need to mount a small one."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -1,5 +1,4 @@
 import os
-import resource
 import signal
 import sqlite3
 import subprocess
@@ -16,7 +15,8 @@ from service.experiments.database import Database
 from service.experiments.events import EventLog
 from service.experiments.records import EventLogError, Feedback
 from service.scoring.errors import InputError
-from tests.experiments.helpers import EXPERIMENT, eventually, rank, report_of
+from tests.experiments.helpers import EXPERIMENT, no_room_on_disk, rank, report_of
+from tests.servers import eventually
 
 
 def test_closing_writes_what_is_queued(target):
@@ -122,17 +122,6 @@ os.kill(os.getpid(), signal.SIGKILL)
     killed = subprocess.run([sys.executable, "-c", script, target], cwd=Path(__file__).parents[2])
     assert killed.returncode == -signal.SIGKILL
     assert [arm.converted for arm in report_of(target).arms] == [10, 10]
-
-
-@contextmanager
-def no_room_on_disk():
-    """Every write to a file fails, as on a full disk, with no need to mount a small one."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @contextmanager

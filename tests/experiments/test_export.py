@@ -1,0 +1,89 @@
+import json
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from msgspec.structs import replace
+
+from service.experiments.events import EventLog
+from service.experiments.records import Feedback
+from service.scoring.errors import InputError
+from service.scoring.release import read_manifest
+from service.scoring.store import seal
+from tests.api.known import publish
+from tests.experiments.helpers import cli
+from training.data.choices import load_choices
+from training.spec import load_spec
+
+SPEC = {
+    "task": "trip",
+    "data": {"set_id": "s", "choice": "c", "keep": {"site": ["fr"]}, "separator": ";"},
+    "alternatives": {
+        "numeric": ["price", "legroom"],
+        "categorical": ["airline"],
+        "lists": {"perks": "|"},
+        "optional": ["airline", "legroom", "perks"],
+    },
+    "context": {"categorical": ["origin"], "dates": ["departs"], "optional": ["departs"]},
+}
+OFFERS = [
+    {"id": "007", "price": 100, "airline": "NA", "perks": "wifi|bag"},
+    {"id": "=1+1", "price": 80.5, "airline": "=cmd()", "perks": ["wifi"], "legroom": True},
+    {"id": 7, "price": 120, "airline": 3, "legroom": 30},
+    {"id": "last", "price": 300},
+]
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    folder = publish(tmp_path / "store")
+    seal(folder, replace(read_manifest(folder), spec=SPEC))
+    monkeypatch.setenv("CHOICERANK_STORE", str(tmp_path / "store"))
+
+
+def search(log, user=b"ann", top_k=None, task="trip"):
+    """Its ranking is =1+1, 007, 7, last."""
+    request = {"context": {"origin": "NCE", "departs": "2027-03-14"}, "alternatives": OFFERS}
+    ids, probabilities = [offer["id"] for offer in OFFERS], np.array([0.3, 0.4, 0.2, 0.1])
+    body = json.dumps(request).encode()
+    return log.record(task, "mnl", 1, user, None, body, ids, probabilities, top_k, 0.001)
+
+
+def test_only_shown_offers_of_booked_searches_are_exported(store, target, tmp_path):
+    with closing(EventLog(target)) as log:
+        log.feedback(Feedback(search(log, top_k=3), "007"))
+        log.feedback(Feedback(search(log, None), 7, shown_ids=["last", "7", "an advert"]))
+        twice = search(log, top_k=3)
+        log.feedback(Feedback(twice, "=1+1"))
+        log.feedback(Feedback(twice, 7))
+        log.feedback(Feedback(search(log, top_k=2), "last"))
+        log.feedback(Feedback(search(log, task="other"), "last"))
+        search(log)
+    said = cli("events", "export", "trip", "--events", target, "--output", tmp_path / "out")
+    assert "Wrote 3 booked searches" in said
+    assert "never shown: 1" in said
+
+    table = pd.read_json(tmp_path / "out" / "searches.jsonl.gz", lines=True, dtype=False)
+    assert table[["search", "offer", "shown_at_rank", "booked"]].to_numpy().tolist() == [
+        *([1, "=1+1", 1, 0], [1, "007", 2, 1], [1, "7", 3, 0]),
+        *([2, "last", 1, 0], [2, "7", 2, 1]),
+        *([3, "=1+1", 1, 1], [3, "007", 2, 0], [3, "7", 3, 1]),
+    ]
+    assert table.user.nunique() == 2
+
+    spec = load_spec(tmp_path / "out" / "spec.toml")
+    choices = load_choices(spec)
+    assert spec.data.position == "shown_at_rank"
+    assert list(choices.alternative_ids[:3]) == ["=1+1", "007", "7"]
+    assert len(choices) == 3
+
+
+def test_nothing_is_overwritten_and_an_empty_export_is_an_error(store, tmp_path):
+    events = tmp_path / "events.db"
+    with closing(EventLog(str(events))) as log:
+        search(log)
+    with pytest.raises(InputError, match="no booked search"):
+        cli("events", "export", "trip", "--events", events, "--output", tmp_path / "out")
+    with pytest.raises(InputError, match="not empty"):
+        cli("events", "export", "trip", "--events", events, "--output", tmp_path)
