@@ -12,10 +12,14 @@ from service.scoring.errors import InputError
 app = typer.Typer()
 
 
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
 def _option(setting: msgspec.structs.FieldInfo) -> Parameter:
     kind, meta = get_args(setting.type)
     default = getattr(Settings(), setting.name)
-    flag = [f"--{setting.name.replace('_', '-')}"] if default is False else []
+    flag = [_flag(setting.name)] if default is False else []
     option = typer.Option(*flag, envvar=f"CHOICERANK_{setting.name.upper()}", help=meta.description)
     annotation = Annotated[kind, option]  # type: ignore[valid-type]
     return Parameter(setting.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
@@ -27,11 +31,13 @@ def serve(**options: Any) -> None:
 
     for name in ("api_key", "cors_origin"):
         options[name] = [item for text in options[name] or () for item in text.split(",")]
+        if "" in options[name]:
+            raise InputError("must not be empty", _flag(name))
     try:
         settings = msgspec.convert(options, Settings)
     except msgspec.ValidationError as error:
         cause, _, name = str(error).replace("`", "").partition(" - at $.")
-        raise InputError(cause.lower(), f"--{name.replace('_', '-')}") from None
+        raise InputError(cause.lower(), _flag(name)) from None
     run(settings)
 
 

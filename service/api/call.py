@@ -46,10 +46,7 @@ class Call:
         self._limits = limits
 
     async def read(self) -> bytes:
-        """The body, unless the worker is too far behind or it is too large."""
-        self.waited = self._limits.backlog.seconds()
-        if self.waited > self._limits.settings.max_wait:
-            raise Unavailable
+        """The body, unless it is too large or the worker is too far behind."""
         self._check_length(int(self.headers.get(b"content-length", 0)))
         parts = []
         while True:
@@ -61,7 +58,11 @@ class Call:
             self._limits.room -= len(parts[-1])
             self._check_length(self._held)
             if not message.get("more_body"):
-                return b"".join(parts)
+                break
+        self.waited = self._limits.backlog.seconds()
+        if self.waited > self._limits.settings.max_wait:
+            raise Unavailable
+        return b"".join(parts)
 
     def _check_length(self, length: int) -> None:
         if length > (most := self._limits.settings.max_body_bytes):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from service.experiments.events import EventLog
 
 _SMALL_SECONDS = 0.002  # of scoring: less is done on the event loop, and more in a thread
+_MEDIUM_SECONDS = 0.02  # less has a thread of its own, so that it never waits behind more
 _IDLE_SECONDS = 0.01  # of backlog: past this, shadows are dropped
 _SECONDS_A_BYTE = 2e-8
 
@@ -42,7 +43,8 @@ class Ranker:
     def __init__(self, settings: Settings, catalog: Catalog, events: "EventLog | None") -> None:
         self._catalog = catalog
         self._events = events
-        self._lane = Lane("rank", settings.threads, settings.max_large_wait * settings.threads)
+        self._medium = Lane("medium", 1, settings.max_large_wait)
+        self._large = Lane("large", settings.threads, settings.max_large_wait)
         self._shadows = Shadows()
 
     async def answer(self, call: Call) -> None:
@@ -64,12 +66,12 @@ class Ranker:
             choice = entrant.reader.read(body)
         else:
             cost = _SECONDS_A_BYTE * len(body)
-            choice = await self._lane.run(entrant.reader.read, body, cost=cost)
+            choice = await self._lane(cost).run(entrant.reader.read, body, cost=cost)
         ids, matrix, top_k, known = choice
         if (cost := entrant.cost(len(ids))) <= _SMALL_SECONDS:
             probabilities = entrant.probabilities(matrix)
         else:
-            probabilities = await self._lane.run(entrant.probabilities, matrix, cost=cost)
+            probabilities = await self._lane(cost).run(entrant.probabilities, matrix, cost=cost)
 
         if self._events:
             seconds = perf_counter() - call.started
@@ -90,5 +92,8 @@ class Ranker:
         await call.respond(200, [_JSON, (b"content-length", b"%d" % len(content))], content)
 
         if live.shadows and not model and random.random() < live.state.shadow_share:
-            busy = self._lane.busy or call.waited > _IDLE_SECONDS
+            busy = self._medium.busy or self._large.busy or call.waited > _IDLE_SECONDS
             await self._shadows.score(live.shadows, entrant, body, matrix, probabilities, busy)
+
+    def _lane(self, cost: float) -> Lane:
+        return self._medium if cost <= _MEDIUM_SECONDS else self._large

@@ -26,7 +26,7 @@ _MEMORY = Path("/dev/shm")  # a mapped file on a full disk would crash its worke
 
 
 def run(settings: Settings) -> None:
-    """Serve until told to stop. What can be known to be wrong is raised before any worker starts."""
+    """Serve until told to stop. What is plainly wrong is raised before any worker starts."""
     settings = resolve(settings)
     check_store(Store(settings.store))
     _check_events(settings)

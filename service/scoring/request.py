@@ -196,4 +196,7 @@ def explained(error: msgspec.ValidationError) -> InputError:
         return InputError("missing", f"{field}.{missing[1]}".lstrip("."))
     if cause.startswith(("Expected `float` >=", "Expected `float` <=", "Number out of range")):
         cause = "must be a finite number"
+    cause = cause.replace("bool | float", "a number").replace(
+        "bool | int | float | str", "a category"
+    )
     return InputError(cause[0].lower() + cause[1:].replace("`", ""), field or "body")

@@ -1,0 +1,148 @@
+"""The event log behind real servers, and what goes wrong with it."""
+
+import json
+import resource
+import shutil
+import subprocess
+import sys
+from contextlib import closing, contextmanager, suppress
+
+import httpx
+import pytest
+
+from service.experiments import changes
+from service.experiments.database import Database
+from service.scoring.store import Store
+from tests.api.known import request
+from tests.postgres import postgres
+from tests.servers import eventually, free_port, serving
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid; events {}
+http {
+  access_log off;
+  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
+  scgi_temp_path .;
+  upstream replicas { server 127.0.0.1:%d; server 127.0.0.1:%d; }
+  server {
+    listen 127.0.0.1:%d;
+    location / { proxy_pass http://replicas; add_header X-Replica $upstream_addr; }
+  }
+}
+"""
+
+
+def rank(client, user="someone", **more):
+    response = client.post("/rank", json=request(100, 150, **more), headers={"X-User-Id": user})
+    assert response.status_code == 200
+    return response
+
+
+def book(client, ranked):
+    body = {"request_id": ranked.json()["request_id"], "chosen_id": "offer0", "value": 10}
+    return client.post("/feedback", json=body)
+
+
+def stored_bookings(events):
+    with closing(Database.existing(str(events))) as database:
+        return len(list(database.bookings()))
+
+
+def test_acknowledged_feedback_counts_once_and_survives_a_kill(store, tmp_path):
+    events = tmp_path / "events.db"
+    with serving(store, "--events", events) as server:
+        ranked = rank(server.client, email="s3cret@example.com")
+        eventually(lambda: server.metric("choicerank_events_total", outcome="written") == 1)
+        forged = server.client.post("/feedback", json={"request_id": "0" * 80, "chosen_id": 1})
+        assert (forged.status_code, forged.json()["field"]) == (422, "request_id")
+        assert [book(server.client, ranked).json()["duplicate"] for _ in "12"] == [False, True]
+        server.process.kill()
+    assert stored_bookings(events) == 1
+    with closing(Database.existing(str(events))) as database:
+        ((_, body),) = database.requests("trip")
+    assert b"offer0" in body
+    assert b"s3cret" not in body
+
+
+def test_without_events_nothing_is_stored(store):
+    before = sorted(store.parent.rglob("*"))
+    with serving(store) as server:
+        assert book(server.client, rank(server.client)).status_code == 409
+    assert sorted(store.parent.rglob("*")) == before
+
+
+def check_an_outage(server, events, begin, end):
+    assert book(server.client, rank(server.client)).status_code == 200
+    begin()
+    ranked = rank(server.client)
+    refused = book(server.client, ranked)
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+    eventually(lambda: "ranking goes on" in server.log())
+    rank(server.client)
+    end()
+    eventually(lambda: book(server.client, ranked).status_code == 200)
+    eventually(lambda: server.metric("choicerank_events_total", outcome="written") == 3)
+    assert stored_bookings(events) == 2
+
+
+def test_a_database_that_goes_away(store):
+    with postgres() as database, serving(store, "--events", database.url) as server:
+        check_an_outage(server, database.url, database.stop, database.start)
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_full_disk(store, tmp_path):
+    """A limit on the size of files stands in: the database is past it, and the log is not."""
+    events = tmp_path / "events.db"
+    with serving(store, "--events", events) as server:
+
+        def allow(size):
+            resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, -1))
+
+        check_an_outage(server, events, lambda: allow(8192), lambda: allow(-1))
+
+
+@contextmanager
+def nginx(folder, replicas):
+    port = free_port()
+    (folder / "nginx.conf").write_text(NGINX % (*(each.port for each in replicas), port))
+    process = subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"])
+
+    def answers():
+        with suppress(httpx.TransportError):
+            return client.get("/readyz").is_success
+
+    try:
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+            eventually(answers)
+            yield client
+    finally:
+        process.terminate()
+        process.wait()
+
+
+@pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx: apt-get install nginx")
+def test_two_replicas_behind_nginx_with_one_postgresql(store, tmp_path):
+    changes.start(Store(store), "trip", "t", {"mnl": 50, "simpleh": 50})
+    booked = {"mnl": 0, "simpleh": 0}
+    with postgres() as database:
+        events = ["--events", database.url]
+        with (
+            serving(store, *events) as first,
+            serving(store, *events) as second,
+            nginx(tmp_path, [first, second]) as client,
+        ):
+            for user in map(str, range(60)):
+                one, other = rank(client, user), rank(client, user)
+                assert one.headers["X-Replica"] != other.headers["X-Replica"]
+                assert one.headers["X-Variant"] == other.headers["X-Variant"]
+                if int(user) % 3:
+                    # The first goes to the replica that did not rank it, the second to the other.
+                    duplicates = [book(client, other).json()["duplicate"] for _ in "12"]
+                    assert duplicates == [False, True]
+                    booked[one.headers["X-Variant"]] += 1
+        command = [sys.executable, "-m", "choicerank", "experiment", "report", "trip", "--json"]
+        report = json.loads(subprocess.check_output([*command, "--store", store, *events]))
+    assert report["counts"]["bookings"] == 40
+    assert {arm["name"]: arm["converted"] for arm in report["arms"]} == booked
+    assert sum(arm["rankings"] for arm in report["arms"]) == 120
