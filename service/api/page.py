@@ -89,6 +89,7 @@ def _field(feature: Feature) -> dict[str, Any]:
         "optional": feature.optional,
         "levels": feature.levels[:_LEVELS_SUGGESTED],
         "separator": feature.separator,
+        "period": feature.period,
         "whole": feature.summary and feature.summary.whole,
         "typical": feature.summary and feature.summary.median,
     }

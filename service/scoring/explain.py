@@ -31,6 +31,7 @@ MAX_WORK = 150_000  # in alternatives scored; see `_work`
 _PRICE = re.compile("price|fare|cost", re.IGNORECASE)
 _LINEAR_TIME = {"mnl", "dcm", "gbdt"}
 _ROWS_A_BATCH = 2048
+_SHORT_SECONDS = 0.01
 _TINY = np.finfo(float).tiny
 
 
@@ -43,6 +44,8 @@ def compare(models: Iterable[Model], choices: ChoiceSet) -> list[dict[str, Any]]
         except LimitError as error:  # a set too long for one model is none too long for the rest
             results.append({"model": model.name, "error": str(error)})
             continue
+        if scored.network_seconds < _SHORT_SECONDS:  # mostly cold caches, which hit the first model
+            scored = model.score(choices.matrix)
         results.append(
             {
                 "model": model.name,

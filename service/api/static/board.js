@@ -72,7 +72,7 @@ export class Board {
 
   #slider(offer, at, field, scale) {
     const value = offer[field.name];
-    const shown = el("span", {}, value == null ? "–" : spoken(value));
+    const shown = el("span", {}, value == null ? "–" : spoken(value, field));
     const slider = el("input", {
       type: "range",
       ...scale,
@@ -80,7 +80,7 @@ export class Board {
       "aria-label": `Drag the ${field.name} of ${offer.id}`,
       oninput: () => {
         offer[field.name] = slider.valueAsNumber;
-        shown.textContent = spoken(slider.valueAsNumber);
+        shown.textContent = spoken(slider.valueAsNumber, field);
         this.onDrag(at, field.name);
       },
     });

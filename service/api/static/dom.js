@@ -1,5 +1,7 @@
 // Building elements and spelling numbers. Strings become text nodes, so none is ever read as markup.
 
+const SECONDS_A_DAY = 86400;
+
 export const byId = (id) => document.getElementById(id);
 
 /** Keys with a dash are attributes; the rest are properties, handlers included. */
@@ -29,7 +31,10 @@ export function signed(value, places) {
 export const duration = (seconds) =>
   seconds < 1e-3 ? `${Math.round(seconds * 1e6)} µs` : `${(seconds * 1e3).toFixed(1)} ms`;
 
-export function spoken(value) {
+export function spoken(value, { period } = {}) {
+  if (period === SECONDS_A_DAY && value >= 0 && value < period && value !== null) {
+    return new Date(1000 * value).toISOString().slice(11, 16);
+  }
   if (Array.isArray(value)) return value.join(", ") || "none";
   if (typeof value !== "number") return String(value ?? "unknown");
   const rounding = Math.abs(value) < 1 ? "maximumSignificantDigits" : "maximumFractionDigits";

@@ -54,7 +54,7 @@ export class Editor {
 
   #contextInput(field) {
     const input = this.#input((this.request.context ??= {}), field, "context", "context", field.name);
-    return el("label", {}, el("span", {}, field.name), input);
+    return el("label", {}, el("span", {}, breakable(field.name)), input);
   }
 
   #table(part, noun, fields) {
@@ -68,7 +68,7 @@ export class Editor {
       const onclick = () => this.#remove(part, at);
       return el("tr", {}, cells, el("td", {}, el("button", { ...remove, onclick }, "×")));
     };
-    const titles = fields.map(({ name, kind }) => el("th", { scope: "col", className: kind }, name));
+    const titles = fields.map(({ name, kind }) => el("th", { scope: "col", className: kind }, breakable(name)));
     const table = el(
       "table",
       { className: "sheet" },
@@ -92,7 +92,7 @@ export class Editor {
       name: field.name,
       value: text,
       className: field.kind,
-      size: Math.min(Math.max(text.length + 1, 4), 26),
+      size: Math.min(Math.max(text.length, field.optional ? 6 : 4), 26),
       placeholder: field.optional ? "optional" : (hints[field.kind] ?? ""),
       autocomplete: "off",
       spellcheck: false,
@@ -135,6 +135,9 @@ export class Editor {
     this.onChange();
   }
 }
+
+/** A long column name may wrap between its words. */
+const breakable = (name) => name.split(/(?<=[a-z])(?=[A-Z])|(?<=_)/).flatMap((word) => [word, el("wbr")]);
 
 const listId = (part, name) => `levels-${part}-${encodeURIComponent(name)}`;
 

@@ -90,7 +90,7 @@ async function ask(isCurrent) {
   if (!request.alternatives.length) return showMessage(byId("reasons"), "Add an offer to begin.");
   const question = { model, ids: [byId("offer").value], feature: byId("feature").value || null };
   await call(`explain/${task.name}`, { ...request, ...question }).then(
-    (answer) => isCurrent() && showExplanation(byId("reasons"), answer),
+    (answer) => isCurrent() && showExplanation(byId("reasons"), task.fields.alternatives, answer),
     (error) => isCurrent() && showMessage(byId("reasons"), error.message),
   );
 }

@@ -4,15 +4,16 @@ import { el, percent, signed, spoken } from "./dom.js";
 
 const MAX_ROWS = 7;
 
-export function showExplanation(root, { explanations, feature, step, note }) {
+export function showExplanation(root, fields, { explanations, feature, step, note }) {
   const [{ id, probability, features, elasticity, removal }] = explanations;
   if (!removal.length) return showMessage(root, `${id} has no rivals, so it is always chosen.`);
+  const fieldOf = (name) => fields.find((field) => field.name === name);
   const effects = chart(
     `What gives it ${percent(probability)}`,
-    "Points of share won or lost by each feature, against its typical rival's value.",
+    "Points of share won or lost against its typical rival's value.",
     features.map(({ name, value, versus, effect }) => ({
       name,
-      detail: `${spoken(value)} vs ${spoken(versus)}`,
+      detail: [value, versus].map((each) => spoken(each, fieldOf(name))).join(" vs "),
       size: effect,
       text: signed(100 * effect, 1),
     })),
