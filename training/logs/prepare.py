@@ -1,8 +1,10 @@
 """From a raw log to a folder that `train` takes: the table, its spec and the catalogue."""
 
+import gc
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,6 +44,19 @@ class Prepared:
     notes: list[str] = field(default_factory=list)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Millions of small tuples, with no cycle among them, would keep it busy for nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def prepare_folder(
     source: Source,
     metadata: Source | None,

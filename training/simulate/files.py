@@ -18,9 +18,19 @@ def write_blocks(blocks: Iterable[pd.DataFrame | pa.Table], path: Path) -> None:
     """As Parquet or CSV, by the path's suffix."""
     tables = map(pa.table, blocks)
     first = next(tables)
-    with (ParquetWriter if path.suffix == ".parquet" else CSVWriter)(path, first.schema) as writer:
+    with _writer(path, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
+
+
+def _writer(path: Path, schema: pa.Schema) -> CSVWriter | ParquetWriter:
+    if path.suffix != ".parquet":
+        return CSVWriter(path, schema)
+    # Statistics and dictionaries of numbers would double the time and save little space.
+    texts = [field.name for field in schema if not pa.types.is_primitive(field.type)]
+    return ParquetWriter(
+        path, schema, compression="zstd", use_dictionary=texts, write_statistics=False
+    )
 
 
 def write_spec(spec: dict[str, Any], table: Path) -> None:

@@ -26,7 +26,7 @@ _Timestamp = Annotated[int, Meta(description="Unix time in seconds")]
 _Step = Annotated[int, Meta(ge=0, le=actions.MAX_STEP)]
 
 
-class LoggedAction(Struct, kw_only=True, gc=False):
+class LoggedAction(Struct, kw_only=True, omit_defaults=True, gc=False):
     """A row of the action log, as it stands there. Its other columns are ignored."""
 
     session_id: str | int
@@ -43,7 +43,7 @@ class LoggedAction(Struct, kw_only=True, gc=False):
 _History = Annotated[list[LoggedAction], Meta(max_length=MAX_HISTORY)]
 
 
-class _Context(Struct):
+class _Context(Struct, omit_defaults=True):
     timestamp: _Timestamp
     step: _Step | None = None
     session_id: _Cell = None
@@ -54,9 +54,17 @@ class _Context(Struct):
     current_filters: str | list[str | int] | None = None
 
 
-class _Request(Struct):
+class _Offer(Struct, omit_defaults=True, gc=False):
+    id: str | int
+    price: float | None = None
+    position: float | None = None
+
+
+class _Request(Struct, omit_defaults=True):
     context: _Context
+    alternatives: list[_Offer]
     history: _History = []
+    top_k: int | None = None
 
 
 class _Outline(Struct):
@@ -80,8 +88,9 @@ class HistoryReader(RequestReader):
         self._history_spelling = Spelling(["history"])
 
     def read(self, body: bytes) -> ChoiceSet:
-        ids, sent, top_k = super().read(body)
+        ids, sent, top_k, _ = super().read(body)
         request = decoded(self._decode_past, body)
+        _forget_user(request)
         matrix = np.empty((len(ids), self._trained.width))
         prices, positions = sent.T[:2]
         _check_offers(prices, positions)
@@ -93,7 +102,7 @@ class HistoryReader(RequestReader):
             columns = [own[each.name] for each in self._trained.alternatives]
             matrix[displayed, : len(columns)] = np.array(columns).T
             matrix[:, len(columns) :] = [code(shared[name])[0][0] for name, code in self._encoders]
-        return ChoiceSet(ids, matrix, top_k)
+        return ChoiceSet(ids, matrix, top_k, request)
 
     def _decode_past(self, body: bytes) -> _Request:
         outline = msgspec.json.decode(body, type=_Outline)
@@ -123,7 +132,6 @@ def _sent_schema(trained: Schema) -> Schema:
             Feature(name="timestamp", kind="numeric"),
             Feature(name="step", kind="numeric", optional=True),
             Feature(name="session_id", kind="categorical", optional=True),
-            Feature(name="user_id", kind="categorical", optional=True),
             *(sent(name, "categorical") for name in ("city", "platform", "device")),
             Feature(name="current_filters", kind="list", optional=True),
         ),
@@ -141,12 +149,19 @@ def _check_offers(prices: Array, positions: Array) -> None:
         refuse(unplaced, "position", "missing, though other alternatives have one")
 
 
+def _forget_user(request: _Request) -> None:
+    """The request may go to the event log, which keeps no raw user id."""
+    rows: list[_Context | LoggedAction] = [request.context, *request.history]
+    if len({_text(row.user_id) for row in rows} - {""}) > 1:
+        raise InputError("must be of the one user who is searching, but user_id varies", "history")
+    for row in rows:
+        row.user_id = None
+
+
 def _replay(request: _Request, hotels: list[str], prices: list[float]) -> tuple[Search, Traveller]:
     """By default the search is the next step of the visit that the latest action was in."""
     context = request.context
     _check_time(context.timestamp, "context")
-    if len({_text(each.user_id) for each in (context, *request.history)} - {""}) > 1:
-        raise InputError("must be of the one user who is searching, but user_id varies", "history")
     now = context.timestamp, actions.MAX_STEP + 1 if context.step is None else context.step
     past = sorted(each for each in map(_action, request.history, count()) if each[:2] < now)
     traveller = Traveller()
