@@ -59,6 +59,8 @@ def read_delimited(path: Path, dialect: Dialect) -> Table:
     except csv.Error as error:
         raise InputError(f"{path.name}, row {reader.line_num}: {error}") from None
     header = header_row(rows, path)
+    if header == len(rows) - 1:
+        raise InputError(f"{path.name} has no rows")
     cells = _read_cells(path, dialect.encoding, separator, len(rows[header]), line_numbers[header])
     used = np.zeros(len(cells), bool)
     for column in cells.columns:
@@ -115,9 +117,7 @@ def _read_cells(path: Path, encoding: str, separator: str, width: int, skipped: 
                 null_values=[""],
             ),
         )
-    except pa.ArrowInvalid as error:
-        if "Empty CSV file" in str(error):
-            raise InputError(f"{path.name} has no rows") from None
+    except pa.ArrowInvalid:
         if not ragged:
             raise
         row = ragged[0]

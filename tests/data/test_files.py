@@ -1,0 +1,150 @@
+import gzip
+
+import pandas as pd
+import pytest
+from openpyxl import Workbook
+
+from service.scoring.errors import InputError
+from tests.data.tables import contents, load, searches
+from training.data.files import open_table
+from training.data.writing import write_table
+from training.spec import Dialect
+
+FRAME = searches()
+CSV = FRAME.to_csv(index=False)
+HEADER, BODY = CSV.split("\n", 1)
+GERMAN = FRAME.assign(
+    price=[f"{price:_.2f} €".replace(".", ",").replace("_", ".") for price in FRAME.price],
+    check_in=pd.to_datetime(FRAME.check_in).dt.strftime("%d.%m.%Y"),
+).to_csv(index=False, sep=";", decimal=",")
+TYPED = FRAME.assign(
+    booked=FRAME.booked == 1,
+    chain=FRAME.chain.astype("category"),
+    extras=FRAME.extras.str.split("|"),
+    check_in=pd.to_datetime(FRAME.check_in).dt.tz_localize("Asia/Tokyo"),
+)
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return contents(load(FRAME))
+
+
+def written(tmp_path, text, name="table.csv", encoding="utf-8"):
+    path = tmp_path / name
+    path.write_bytes(text.encode(encoding))
+    return path
+
+
+def test_text_is_taken_as_it_stands(tmp_path):
+    choices = load(written(tmp_path, CSV))
+    schema = contents(choices)[0]
+    assert choices.set_ids[7] == "007"
+    assert "na" in schema.alternatives[2].levels
+    assert not schema.alternatives[2].optional
+
+
+TEXTS = {
+    "clean": CSV,
+    "byte-order mark": "\ufeff" + CSV,
+    "crlf": CSV.replace("\n", "\r\n"),
+    "tabs": FRAME.to_csv(index=False, sep="\t"),
+    "semicolons and decimal commas": GERMAN,
+    "empty rows": f"\n{HEADER}\n\n,,,,,,,,\n{BODY}  \n\n",
+    "title": f"Searches, March\n\n{CSV}",
+    "padded title": f"Searches;;;;;;;;\n;;;;;;;;\n{GERMAN}",
+    "untidy names": f"{HEADER.upper().replace(',', ' , ').replace('_', ' ')}\n{BODY}",
+    "words for gaps": FRAME.to_csv(index=False, na_rep="N/A"),
+    "true and false": FRAME.assign(booked=FRAME.booked == 1).to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("text", TEXTS.values(), ids=TEXTS)
+def test_an_untidy_file_gives_the_clean_result(tmp_path, clean, text):
+    assert contents(load(written(tmp_path, text))) == clean
+
+
+WRITERS = {
+    "a[1].csv.gz": lambda path: path.write_bytes(gzip.compress(CSV.encode())),
+    "it's.parquet": lambda path: TYPED.to_parquet(path, row_group_size=50),
+    "a.jsonl": lambda path: TYPED.assign(check_in=FRAME.check_in).to_json(
+        path, orient="records", lines=True
+    ),
+    "a.xlsx": lambda path: FRAME.assign(check_in=pd.to_datetime(FRAME.check_in)).to_excel(
+        path, index=False, startrow=2, startcol=1
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_same_result(tmp_path, clean, name):
+    WRITERS[name](tmp_path / name)
+    assert contents(load(tmp_path / name)) == clean
+
+
+def test_a_typed_frame_gives_the_same_result(clean):
+    assert contents(load(TYPED)) == clean
+
+
+def test_another_encoding_must_be_stated(tmp_path, clean):
+    path = written(tmp_path, GERMAN, encoding="cp1252")
+    with pytest.raises(InputError, match=r"not utf-8 text.*set encoding"):
+        load(path)
+    assert contents(load(path, encoding="cp1252")) == clean
+
+
+def test_a_sheet_can_be_named(tmp_path, clean):
+    book = Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("Data")
+    for row in [list(FRAME), *FRAME.to_numpy(object, na_value=None).tolist()]:
+        sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert contents(load(tmp_path / "a.xlsx", sheet="Data")) == clean
+    with pytest.raises(InputError, match="did you mean 'Data'"):
+        load(tmp_path / "a.xlsx", sheet="data")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", HEADER, "has no rows"),
+        ("a.csv", f"{CSV}\n900,H1,1", "row 243 has 3 cells and the header has 9"),
+        ("a.csv", CSV.replace("review", "price"), "2 columns called 'price'"),
+        ("a.csv", CSV.replace("price", "prices"), "no column 'price': did you mean 'prices'"),
+        ("a.csv.gz", CSV, "cannot read"),
+        ("a.parquet", CSV, "cannot read"),
+        ("a.xlsx", CSV, "cannot read"),
+        ("a.xls", CSV, "save it as CSV"),
+        ("a.jsonl", '{"a": 1}\n[2]', "row 2 is no JSON object"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_broken_file_is_named(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        load(written(tmp_path, text, name))
+
+
+def test_rows_are_numbered_as_a_spreadsheet_shows_them(tmp_path):
+    text = f"Title\n\n{HEADER}\n\n900,H1,1,cheap,1,a,b,c,2024-01-01\n{BODY}"
+    with pytest.raises(InputError, match=r"table\.csv, row 5: price is 'cheap', which is not a"):
+        load(written(tmp_path, text))
+
+
+HOSTILE = ["=1+1", "+A1", "-A1", "@SUM(A1)", "'=kept", "x;=1", "-12", "007"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.csv.gz", "a.jsonl", "a.parquet", "a.xlsx"])
+def test_what_is_written_reads_back(tmp_path, name):
+    write_table(pd.DataFrame({"text": HOSTILE, "number": -0.5}), tmp_path / name)
+    table = open_table(tmp_path / name, Dialect())
+    assert table.column("text").ids().expanded().tolist() == HOSTILE
+    assert set(table.column("number").numbers()) == {-0.5}
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_written_text_is_no_formula(tmp_path):
+    write_table(pd.DataFrame({"=name": HOSTILE}), tmp_path / "a.csv")
+    cells = pd.read_csv(tmp_path / "a.csv", dtype=str, header=None)[0].tolist()
+    assert [cell for cell in cells if cell[0] in "=+-@"] == ["-12"]
