@@ -1,5 +1,6 @@
 """A real `choicerank serve` on loopback, for tests."""
 
+# mypy: ignore-errors
 import json
 import os
 import shutil
@@ -74,17 +75,19 @@ class Server:
         return False
 
 
-@contextmanager
 def serving(store, *options, env=None, port=None):
     """Yields once every worker is ready. `store` None serves the demo."""
     port = port or free_port()
     options = [*map(str, options), *(["--store", str(store)] if store else ["--demo"])]
     workers = int(options[options.index("--workers") + 1]) if "--workers" in options else 1
     command = [sys.executable, "-m", "choicerank", "serve", "--port", str(port), *options]
+    return running(command, port, workers, env=os.environ | (env or {}))
+
+
+@contextmanager
+def running(command, port, workers=1, **popen):
     with tempfile.NamedTemporaryFile("w") as log:
-        process = subprocess.Popen(
-            command, stdout=log, stderr=log, env=os.environ | (env or {}), start_new_session=True
-        )
+        process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True, **popen)
         server = Server(process, port, Path(log.name))
         try:
             eventually(lambda: server.is_ready(workers), seconds=180)

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -28,7 +29,9 @@ from service.scoring.store import DEMO_STORE, Store
 _DEMO_TASK = "itinerary"
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 5.0  # before a release that failed is read again
-_SPARE_RELEASES = 4  # kept besides the live ones, for a rollback or for `X-Model: hnet@3`
+# Releases that are not live, but were asked for by `X-Model: hnet@3`.
+_SPARE_RELEASES = 4
+_SPARE_SECONDS = 60.0
 
 
 class LiveTask:
@@ -55,7 +58,8 @@ class Catalog:
         self.default_task = settings.default_task
         self._settings = settings
         self._store = Store(settings.store)
-        self._loaded: dict[tuple[str, int], LoadedRelease] = {}  # oldest first
+        self._loaded: dict[tuple[str, int], LoadedRelease] = {}
+        self._asked_at: dict[tuple[str, int], float] = {}
         self._failures: dict[tuple[str, int], tuple[float, str]] = {}
         self._problems: dict[str, str] = {}  # why a task is not as the store says
         self._loading = threading.Lock()
@@ -84,6 +88,7 @@ class Catalog:
         loaded = self._loaded.get((live.name, pin.version))
         if not loaded:
             loaded = await self._loader.run(self._load, live.name, pin.version)
+        self._asked_at[live.name, pin.version] = time.monotonic()
         return loaded.pick(pin.model)
 
     def flush_drift(self) -> None:
@@ -110,6 +115,7 @@ class Catalog:
                     self._problems[task] = str(error)
                     RELEASE_LOADS.labels(task, "failed").inc()
                     log.error(f"not serving a change: {error}", extra={"task": task})
+        self._unload_spares()
 
     def _switch(self, task: str, state: Live) -> None:
         try:
@@ -123,26 +129,24 @@ class Catalog:
             raise
 
     def _serve(self, task: str, state: Live) -> None:
-        live = LiveTask(task, state, lambda version: self._load(task, version, wanted=state))
+        live = LiveTask(task, state, partial(self._load, task))
         self.live = self.live | {task: live}
         facts = {"task": task, "model": live.default.name, "version": live.default.version}
         log.info("serving", extra=facts | {"arms": [arm.name for arm in live.arms]})
 
-    def _load(self, task: str, version: int, wanted: Live | None = None) -> LoadedRelease:
-        key = (task, version)
+    def _load(self, task: str, version: int) -> LoadedRelease:
         with self._loading:
-            if key not in self._loaded:
-                loaded = self._open(task, version)
-                needed = {
-                    (each.name, version)
-                    for each in self.live.values()
-                    for version in each.state.versions()
-                } | {(task, version) for version in (wanted.versions() if wanted else ())}
-                spare = [each for each in self._loaded if each not in needed]
-                stale = spare[: -_SPARE_RELEASES + 1]
-                kept = {each: value for each, value in self._loaded.items() if each not in stale}
-                self._loaded = kept | {key: loaded}
-            return self._loaded[key]
+            if (task, version) not in self._loaded:
+                self._loaded = self._loaded | {(task, version): self._open(task, version)}
+            return self._loaded[task, version]
+
+    def _unload_spares(self) -> None:
+        live = {(task, each) for task in self.live for each in self.live[task].state.versions()}
+        asked, since = self._asked_at.copy(), time.monotonic() - _SPARE_SECONDS
+        recent = sorted((at, key) for key, at in asked.items() if at > since and key not in live)
+        kept = live | {key for _, key in recent[-_SPARE_RELEASES:]}
+        with self._loading:
+            self._loaded = {key: each for key, each in self._loaded.items() if key in kept}
 
     def _open(self, task: str, version: int) -> LoadedRelease:
         failed_at, cause = self._failures.get((task, version), (-_RETRY_SECONDS, ""))
