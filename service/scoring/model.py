@@ -15,8 +15,9 @@ from service.scoring.manifest import ModelEntry, Runtime
 from service.scoring.runtime import Array, Stage
 
 PROBABILITY_FLOOR = 1e-9  # rounding or interference can take a solver's answer to zero
-_PAIRS_A_BLOCK = 4096  # a block's activations stay in the processor's cache
+_CELLS_A_BLOCK = 220_000  # a block's activations stay in the processor's cache
 _ROWS_A_BATCH = 2048
+_PAIRS_A_BATCH = 65_536
 
 
 class Scored(NamedTuple):
@@ -68,7 +69,7 @@ class Model:
         return self._stages["network"](*features)[0], 0.0
 
     def _sets_a_batch(self, size: int) -> int:
-        return min(_ROWS_A_BATCH // size, 16 * _PAIRS_A_BLOCK // size**2)
+        return min(_ROWS_A_BATCH // size, _PAIRS_A_BATCH // size**2)
 
     def _probabilities(self, matrices: Array) -> tuple[Array, float]:
         if self.max_alternatives and matrices.shape[1] > self.max_alternatives:
@@ -87,35 +88,33 @@ class PairModel(Model):
         started = perf_counter()
         (solved,) = self._stages["solver"](pairs, utility)
         if self.entry.solver == "linear_solve":
-            solved = _log_stationary(solved)
+            solved = log_stationary(solved)
         return solved + tilt, perf_counter() - started
 
     def _compare(self, left: Array, right: Array) -> Array:
+        """Sides `[member, set, alternative, width]` to `[set, i, j, output]`, block by block."""
         compare = self._stages["pairs"]
-        sets, size = left.shape[:2]
-        rows = max(1, _PAIRS_A_BLOCK // size)
+        members, sets, size, width = left.shape
+        rows = max(1, _CELLS_A_BLOCK // (members * size * width))
         if rows >= sets * size:
             return compare(left, right)[0]
+
+        def by_rows(chosen: slice) -> Array:
+            starts, others = range(0, size, rows), np.ascontiguousarray(right[:, chosen])
+            blocks = [compare(left[:, chosen, at : at + rows], others)[0] for at in starts]
+            return np.concatenate(blocks, axis=1)
+
         step = max(1, rows // size)
-        return np.concatenate(
-            [
-                np.concatenate(
-                    [
-                        compare(left[at : at + step, row : row + rows], right[at : at + step])[0]
-                        for row in range(0, size, rows)
-                    ],
-                    axis=1,
-                )
-                for at in range(0, sets, step)
-            ]
-        )
+        return np.concatenate([by_rows(slice(at, at + step)) for at in range(0, sets, step)])
 
 
-def _log_stationary(balance: Array) -> Array:
-    """Standard ONNX has no solve, so the graph ends at the balance equations and LAPACK ends it."""
-    totals = np.zeros(balance.shape[-1])
-    totals[-1] = 1
-    return np.log(np.maximum(np.linalg.solve(balance, totals), PROBABILITY_FLOOR))
+def log_stationary(rates: Array) -> Array:
+    """Of chains `[set, i, j]`, which it overwrites. Standard ONNX has no solve; LAPACK does."""
+    sets, size = rates.shape[:2]
+    rates.reshape(sets, -1)[:, :: size + 1] -= rates.sum(-1)
+    totals = np.zeros(size)
+    rates[:, :, -1] = totals[-1] = 1
+    return np.log(np.maximum(np.linalg.solve(rates.mT, totals), PROBABILITY_FLOOR))
 
 
 class Blend(Model):

@@ -19,9 +19,9 @@ Stage = Callable[..., Sequence[Array]]
 
 def load_stage(content: bytes, runtime: Runtime) -> Stage:
     if runtime == "torchscript":
-        from service.scoring import torchscript
+        from service.scoring.torchscript import Script
 
-        return torchscript.load(content)
+        return Script(content)
     return _load_onnx(content)
 
 

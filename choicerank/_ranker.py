@@ -1,0 +1,102 @@
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from service.experiments.live import open_live
+from service.scoring import explain
+from service.scoring.ranking import Ranked, ranking
+from service.scoring.readers import reader_for
+from service.scoring.release import Release
+from service.scoring.store import DEFAULT_STORE, DEMO_STORE, Store
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from training.data.files import Source
+
+Record = Mapping[str, Any]
+
+
+def load(
+    task: str, model: str | None = None, *, store: Path | str = DEFAULT_STORE, demo: bool = False
+) -> "Ranker":
+    """A task's live model, or one named as `hnet` or `hnet@3`. `demo` reads the packaged store."""
+    return Ranker(*open_live(Store(DEMO_STORE if demo else store), task, model))
+
+
+class Ranker:
+    """One model of one release. Requests have the fields, checks and answers of `POST /rank`."""
+
+    def __init__(self, release: Release, model: str) -> None:
+        self.task, self.version, self.model = release.task, release.version, model
+        self.models = release.model_names()
+        self._release, self._model, self._reader = (
+            release,
+            release.model(model),
+            reader_for(release),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Ranker {self.task}: {self.model}@{self.version}>"
+
+    def rank(
+        self,
+        alternatives: "Sequence[Record] | DataFrame",
+        context: Record | None = None,
+        *,
+        history: Sequence[Record] | None = None,
+        top_k: int | None = None,
+    ) -> list[Ranked]:
+        """The alternatives, likeliest first, each with its `id`, `rank` and `probability`."""
+        choices = self._reader.convert(_request(alternatives, context, history) | {"top_k": top_k})
+        return ranking(choices.ids, self._model.score(choices.matrix).probabilities, choices.top_k)
+
+    def compare(
+        self,
+        alternatives: "Sequence[Record] | DataFrame",
+        context: Record | None = None,
+        *,
+        history: Sequence[Record] | None = None,
+        models: Sequence[str] | None = None,
+    ) -> list[dict[str, Any]]:
+        """The ranking and timings of several models of the release; by default, of all."""
+        choices = self._reader.convert(_request(alternatives, context, history))
+        return explain.compare(map(self._release.model, models or self.models), choices)
+
+    def explain(
+        self,
+        alternatives: "Sequence[Record] | DataFrame",
+        context: Record | None = None,
+        *,
+        history: Sequence[Record] | None = None,
+        feature: str | None = None,
+        step: float = 0.05,
+        ids: Sequence[str | int] | None = None,
+    ) -> dict[str, Any]:
+        """Each feature's effect, the elasticities of `feature`, and where a share would go."""
+        request = _request(alternatives, context, history)
+        asked: dict[str, Any] = {"feature": feature, "step": step, "ids": ids, "max_work": None}
+        return explain.explain(self._model, self._release.schema, self._reader, request, **asked)
+
+    def predict(self, data: "Source") -> "DataFrame":
+        """The probability and rank of every alternative in a file or DataFrame."""
+        from training.predict import predict
+
+        return predict(self._release, data, self.model)
+
+    def evaluate(self, data: "Source") -> dict[str, dict[str, float]]:
+        """NLL, top-1, top-5 and MRR on labelled sets, of the release's models and two baselines."""
+        from training.evaluate import evaluate
+
+        return evaluate(self._release, data)[0]
+
+
+def _request(alternatives: Any, context: Record | None, history: Any) -> dict[str, Any]:
+    request = {"alternatives": _records(alternatives), "context": dict(context or {})}
+    return request if history is None else request | {"history": _records(history)}
+
+
+def _records(rows: Any) -> Any:
+    if hasattr(rows, "notna"):  # a DataFrame, whose gaps are NaN
+        return rows.astype(object).where(rows.notna(), None).to_dict("records")
+    return list(rows)

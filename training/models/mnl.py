@@ -1,0 +1,8 @@
+"""The multinomial logit: the linear part that every other model starts from."""
+
+from training.models.base import ChoiceModel
+from training.models.settings import PUBLISHED
+
+
+class MultinomialLogit(ChoiceModel):
+    published_settings = PUBLISHED

@@ -1,0 +1,44 @@
+"""SimpleH (Tiblias, 2023): H-Net's dynamics, with a linear comparison that ignores the context."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from training.models.base import Network
+from training.models.hnet import HamiltonianModel
+from training.models.layers import Dense
+from training.models.settings import PUBLISHED, Settings, Shape
+
+
+class LinearComparison(nn.Module):
+    """δ + w·(a_i - a_j) as published; by default δ + i·w·(a_i - a_j), Hermitian as it stands."""
+
+    def __init__(self, members: int, inputs: int, *, published: bool) -> None:
+        super().__init__()
+        self.score = Dense(members, inputs, 1, gain=0.1)
+        self.delta = nn.Parameter(torch.full((members, 1, 1, 1, 1), 0.1))
+        self.real = nn.Buffer(torch.tensor([1.0, 0.0]))
+        self.axis = nn.Buffer(torch.tensor([1.0, 0.0] if published else [0.0, 1.0]))
+
+    def sides(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        score = self.score(x) * self.axis
+        return score, -score
+
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        return left[:, :, :, None] + right[:, :, None] + self.delta * self.real
+
+
+class SimpleH(HamiltonianModel):
+    published_settings = replace(PUBLISHED, learning_rate=1e-2, max_epochs=50)
+    searched = Network.searched
+    time = math.pi / 2
+
+    @classmethod
+    def default_settings(cls, shape: Shape) -> Settings:
+        return Settings(input_dropout=0.0, weight_decay=0.1)
+
+    def comparison(self) -> nn.Module:
+        published = self.settings.published
+        return LinearComparison(self.shape.members, self.inputs.width, published=published)

@@ -1,0 +1,73 @@
+"""What a user can ask of a training run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import torch
+
+from service.scoring.errors import InputError
+from training.models import BLEND, MODELS
+from training.models.settings import Settings, Shape
+
+PRESETS = ("default", "published")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    models: Sequence[str] | None = None  # by default, all that the preset has
+    preset: str = "default"
+    seed: int = 0
+    test_share: float = 0.2
+    folds: int | None = None  # cross-validate instead of holding out `test_share`
+    tune: int = 0  # trials for each model
+    latency_budget: float = 2.0  # for the default model, in costs of a 2 × 64 PCMC-Net
+    device: str = "cpu"
+    max_epochs: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)  # overrides, for every model
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS:
+            raise InputError(f"must be {' or '.join(PRESETS)}", "preset")
+        if self.models is not None and not set(self.models) - {BLEND}:
+            raise InputError("name at least one model besides the blend", "models")
+        for name in self.models or ():
+            if name not in self._available():
+                known = ", ".join(self._available())
+                raise InputError(
+                    f"the {self.preset} preset has no {name!r}: it has {known}", "models"
+                )
+        known_settings = [each.name for each in fields(Settings) if each.name != "published"]
+        for key in self.settings.keys() - known_settings:
+            raise InputError(
+                f"no setting {key!r}: there are {', '.join(known_settings)}", "settings"
+            )
+        if not 0 <= self.seed < 2**30:
+            raise InputError(f"must be between 0 and {2**30 - 1}", "seed")
+        if self.tune < 0 or (self.max_epochs or 0) < 0 or not self.latency_budget > 0:
+            raise InputError("trials, epochs and the latency budget cannot be negative")
+        try:
+            torch.empty(0, device=self.device)
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise InputError(
+                f"cannot use {self.device!r}: {str(error).splitlines()[0]}", "device"
+            ) from None
+
+    @property
+    def published(self) -> bool:
+        return self.preset == "published"
+
+    def names(self) -> list[str]:
+        return [name for name in self._available() if self.models is None or name in self.models]
+
+    def settings_of(self, name: str, shape: Shape) -> Settings:
+        model = MODELS[name]
+        preset = (self.published and model.published_settings) or model.default_settings(shape)
+        return replace(
+            preset, **{"max_epochs": self.max_epochs or preset.max_epochs, **self.settings}
+        )
+
+    def _available(self) -> list[str]:
+        if self.published:
+            return [name for name, model in MODELS.items() if model.published_settings]
+        return [*MODELS, BLEND]

@@ -1,0 +1,214 @@
+"""A training run: a spec in, a published release out."""
+
+import hashlib
+import shutil
+import tempfile
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from service.scoring.errors import InputError
+from service.scoring.manifest import Manifest
+from service.scoring.release import Release
+from service.scoring.runtime import Array
+from service.scoring.store import Store, seal
+from training import findings
+from training.data.choices import load_choices
+from training.data.files import Source
+from training.data.sets import ChoiceSets
+from training.data.split import Splitter
+from training.evaluate import Metrics, as_displayed
+from training.export import check_exports, export
+from training.fit.lineup import Lineup, Progress, fit_lineup
+from training.metrics import Outcomes, summarise
+from training.options import Options
+from training.report import render_report
+from training.report.evidence import Evidence, ModelEvidence
+from training.spec import Spec
+
+REPORT_FILE = "report.html"
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    task: str
+    version: int
+    folder: Path
+    default_model: str
+    metrics: Metrics  # held out, of each model and baseline
+    optional: list[str]  # the features that a request may leave out
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Built:
+    """A release that is exported and checked, but not published."""
+
+    release: Release
+    lineup: Lineup
+    data: ChoiceSets
+
+    def predictions(self, sets: Array) -> dict[str, Array]:
+        models = map(self.release.model, self.release.manifest.models)
+        return {model.name: as_displayed(model, self.data, sets) for model in models}
+
+
+class Run:
+    def __init__(
+        self, spec: Spec, source: Source | None, options: Options, store: Store, progress: Progress
+    ) -> None:
+        self.spec, self.options, self.store, self.progress = spec, options, store, progress
+        progress("reading", 0)
+        self.choices = load_choices(spec, source)
+        self.splitter = Splitter(
+            len(self.choices), self.choices.groups, self.choices.times, options.seed
+        )
+        # A search resumes only for the same question; more trials may be asked of it.
+        question = (self.choices.fingerprint, spec.to_dict(), replace(options, tune=0, models=None))
+        self.studies = (
+            store.root / f".tuning-{hashlib.sha256(repr(question).encode()).hexdigest()[:16]}"
+        )
+
+    def holdout(self) -> tuple[Array, Array]:
+        """The sets to fit on, and those to test on."""
+        test = self.choices.held_out
+        if test is None:
+            test = self.splitter.test(self.options.test_share)
+        elif (~test).sum() < 10:
+            raise InputError("leaves fewer than 10 choice sets to train on", "data.test_from")
+        return np.flatnonzero(~test), np.flatnonzero(test)
+
+    def cross_validation(self, folds: int) -> list[tuple[Array, Array]]:
+        """With a time, each fold is tested on a stretch that follows all that it is fitted on."""
+        timed = self.choices.times is not None
+        if folds < 2:
+            raise InputError("must be at least 2", "folds")
+        parts = self.splitter.parts(np.arange(len(self.choices)), folds + timed)
+        return [
+            (np.flatnonzero(parts[:at].any(0) if timed else ~parts[at]), np.flatnonzero(parts[at]))
+            for at in range(timed, folds + timed)
+        ]
+
+    def fit(self, sets: Array, label: str = "") -> Lineup:
+        data = self.choices.encode(self.choices.fit_schema(sets))
+        studies = self.studies / hashlib.sha256(sets.tobytes()).hexdigest()[:16]
+        return fit_lineup(
+            data,
+            sets,
+            self.splitter,
+            self.options,
+            studies,
+            lambda text, share: self.progress(label + text, share),
+        )
+
+    def build(self, lineup: Lineup, folder: Path) -> Built:
+        self.progress("exporting", 1)
+        data = lineup.problem.batches.data
+        for name, path in self.spec.attachments().items():
+            shutil.copyfile(path, folder / name)
+        manifest = Manifest(
+            task=self.spec.task,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            schema=data.schema,
+            default_model=lineup.default,
+            models=export(lineup, folder),
+            spec=self.spec.to_dict(),
+            source=self.spec.source,
+            settings=asdict(self.options),
+            data_fingerprint=self.choices.fingerprint,
+        )
+        seal(folder, manifest)
+        check_exports(lineup, folder)
+        return Built(Release(folder), lineup, data)
+
+    def publish(self) -> TrainingResult:
+        tests, predictions = [], []
+        for at, (sets, test) in enumerate(
+            self.cross_validation(self.options.folds) if self.options.folds is not None else ()
+        ):
+            with tempfile.TemporaryDirectory() as folder:
+                built = self.build(self.fit(sets, f"fold {at + 1}: "), Path(folder))
+                tests.append(test)
+                predictions.append(built.predictions(test))
+        sets, test = (np.arange(len(self.choices)), np.arange(0)) if tests else self.holdout()
+        lineup = self.fit(sets)
+        with self.store.draft() as draft:
+            built = self.build(lineup, draft)
+            self.progress("evaluating", 1)
+            tests.append(test)
+            predictions.append(built.predictions(test))
+            pooled = {
+                name: np.concatenate([each[name] for each in predictions])
+                for name in predictions[0]
+            }
+            evidence = self._evidence(built, np.concatenate(tests), pooled)
+            metrics = _record(built.release, evidence)
+            version = self.store.publish(draft, self.spec.task)
+        shutil.rmtree(self.studies, ignore_errors=True)
+        optional = [f.name for f in built.data.schema.features if f.optional and not f.derived]
+        folder = self.store.folder(self.spec.task, version)
+        return TrainingResult(
+            self.spec.task, version, folder, lineup.default, metrics, optional, list(evidence.notes)
+        )
+
+    def _evidence(self, built: Built, test: Array, predictions: dict[str, Array]) -> Evidence:
+        lineup, data, folds = built.lineup, built.data, built.lineup.problem.folds
+        outcomes, models = Outcomes.of(data, test), {}
+        for name, predicted in predictions.items():
+            model, fitted = built.release.model(name), lineup.fitted.get(name)
+            models[name] = replace(
+                findings.accuracy(outcomes, predicted),
+                train_nll=fitted.train_curve if fitted else (),
+                validation_curve=fitted.validation_curve if fitted else (),
+                validation_nll=lineup.validation_nll(name),
+                file_bytes=findings.file_bytes(built.release, name),
+                latency=findings.latency(model, lineup, self.options.latency_budget),
+                wrong_signs=findings.wrong_signs(model, data, test if len(test) else folds.sets),
+            )
+        logit = findings.plain_logit(data, folds, self.options.seed) if "mnl" in models else None
+        notes = list(self.choices.notes)
+        if logit and logit.constant:
+            notes.append(f"Constant within every set: {', '.join(logit.constant)}.")
+        if logit and logit.collinear:
+            notes.append(f"Collinear with other columns: {', '.join(logit.collinear)}.")
+        if self.options.folds:
+            notes.append(
+                f"Metrics are from {self.options.folds} folds; the release is fitted on all sets."
+            )
+        if self.options.published and any(feature.monotone for feature in data.schema.features):
+            notes.append("The published preset has no monotone constraint, so none was applied.")
+        if lineup.costs[lineup.default] > self.options.latency_budget:
+            notes.append("No model is within the latency budget, so the cheapest is the default.")
+        validation = int(folds.held_out.all(0).sum())
+        split = {"train": len(folds.sets) - validation, "validation": validation, "test": len(test)}
+        return Evidence(
+            models=models,
+            baselines={
+                name: findings.accuracy(outcomes, *given)
+                for name, given in outcomes.baselines().items()
+            },
+            clusters=None if self.choices.groups is None else self.choices.groups[test],
+            logit=logit,
+            split={part: count for part, count in split.items() if count},
+            notes=notes,
+        )
+
+
+def _record(release: Release, evidence: Evidence) -> Metrics:
+    """Write the metrics into a draft's manifest, and its report beside it."""
+
+    def metrics_of(found: dict[str, ModelEvidence]) -> Metrics:
+        return {name: summarise(each.scores) if each.scores else {} for name, each in found.items()}
+
+    models, baselines = metrics_of(evidence.models), metrics_of(evidence.baselines)
+    entries = {
+        name: msgspec.structs.replace(entry, metrics=models[name])
+        for name, entry in release.manifest.models.items()
+    }
+    manifest = msgspec.structs.replace(release.manifest, models=entries, baselines=baselines)
+    (release.folder / REPORT_FILE).write_text(render_report(manifest, evidence), encoding="utf-8")
+    seal(release.folder, manifest)
+    return models | baselines

@@ -1,0 +1,64 @@
+"""The way into training, alone or as one of `torchrun`'s processes."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import joblib
+import torch
+from rich.console import Console
+from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
+from torch import distributed
+
+from service.scoring.errors import InputError
+from service.scoring.store import Store
+from training.data.files import Source
+from training.fit.lineup import Progress
+from training.options import Options
+from training.run import Run, TrainingResult
+from training.spec import Spec
+
+
+def train(
+    spec: Spec, source: Source | None, options: Options, store: Store, *, show_progress: bool
+) -> TrainingResult | None:
+    """Under `torchrun`, every process fits, and all but the first then give None."""
+    with _processes(options) as (rank, options), _progress(show_progress and not rank) as progress:
+        run = Run(spec, source, options, store, progress)
+        if not rank:
+            return run.publish()
+        run.fit(run.holdout()[0])
+        return None
+
+
+@contextmanager
+def _processes(options: Options) -> Iterator[tuple[int, Options]]:
+    # torch counts the host's cores, which a container may not be allowed.
+    torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield 0, options
+        return
+    if options.tune or options.folds:
+        raise InputError("--tune and --folds run in one process: start them without torchrun")
+    if options.device == "cuda":
+        options = replace(options, device=f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(options.device)
+    distributed.init_process_group("nccl" if options.device.startswith("cuda") else "gloo")
+    try:
+        yield distributed.get_rank(), options
+    finally:
+        distributed.destroy_process_group()
+
+
+@contextmanager
+def _progress(shown: bool) -> Iterator[Progress]:
+    text = TextColumn("{task.description}", markup=False)
+    columns = SpinnerColumn(), BarColumn(), TimeElapsedColumn(), text
+    console = Console(stderr=True)
+    with Bar(
+        *columns, console=console, transient=True, disable=not (shown and console.is_terminal)
+    ) as bar:
+        task = bar.add_task("", total=1.1)  # the last tenth is exporting and evaluating
+        yield lambda doing, share: bar.update(task, description=doing, completed=share)
