@@ -71,6 +71,8 @@ class Call:
             raise Unavailable
 
     async def respond(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
+        if cork := self.scope.get("state", {}).get("cork"):
+            cork()
         await self._send(self._start(status, headers))
         await self._send({"type": "http.response.body", "body": body})
 

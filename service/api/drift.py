@@ -1,5 +1,7 @@
 """Counting the values that training did not prepare a release for, many requests at a time."""
 
+from functools import cache, partial
+
 import numpy as np
 
 from service.api.metrics import DRIFT, FEATURE_VALUES
@@ -7,7 +9,7 @@ from service.scoring.encoding import UNKNOWN
 from service.scoring.runtime import Array
 from service.scoring.schema import Feature, Schema
 
-_ROWS_A_BATCH = 8192
+_ROWS_A_BATCH = 4096
 
 
 class Drift:
@@ -20,7 +22,8 @@ class Drift:
             for feature in schema.features
             if feature.kind != "list" and not feature.derived
         ]
-        self._task = task
+        self._values = cache(partial(FEATURE_VALUES.labels, task))
+        self._drift = cache(partial(DRIFT.labels, task))
         self._matrices: list[Array] = []
         self._rows = 0
         self._count(np.empty((0, schema.width)), np.empty(0, int))  # every series starts at zero
@@ -41,9 +44,9 @@ class Drift:
     def _count(self, rows: Array, one_row_a_set: Array) -> None:
         for feature, column, shared in self._watched:
             values = rows[one_row_a_set, column] if shared else rows[:, column].copy()
-            FEATURE_VALUES.labels(self._task, feature.name).inc(len(values))
+            self._values(feature.name).inc(len(values))
             for kind, unusual in _unusual(feature, values).items():
-                DRIFT.labels(self._task, feature.name, kind).inc(int(np.count_nonzero(unusual)))
+                self._drift(feature.name, kind).inc(int(np.count_nonzero(unusual)))
 
 
 def _unusual(feature: Feature, values: Array) -> dict[str, Array]:

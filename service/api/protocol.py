@@ -2,7 +2,7 @@
 
 import asyncio
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -11,6 +11,31 @@ from service.api.errors import Problem
 
 _MOST_HEADER_BYTES = 64 * 2**10
 _LOOKS = 5  # at a connection, within one timeout
+
+
+class _Corkable:
+    """A transport that can join two writes. Uvicorn writes an answer's head and body apart, and the
+    second system call and packet cost a tenth of a small request."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._corked = False
+        self._held = b""
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def cork(self) -> None:
+        """Hold the next write back until the one after it."""
+        self._corked = True
+
+    def write(self, data: bytes) -> None:
+        if self._corked:
+            self._corked, self._held = False, data
+        else:
+            self._transport.write(self._held + data)
+            self._held = b""
 
 
 class WatchfulProtocol(HttpToolsProtocol):
@@ -24,7 +49,9 @@ class WatchfulProtocol(HttpToolsProtocol):
         self._header_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        corkable = _Corkable(transport)
+        super().connection_made(cast(asyncio.Transport, corkable))
+        self.app_state = self.app_state | {"cork": corkable.cork}  # reaches the app in its scope
         self._timer = self.loop.call_later(self._interval, self._look)
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Callable, Sequence
 from itertools import chain
 from operator import call
@@ -21,10 +20,9 @@ from service.scoring.spelling import Spelling
 
 MAX_ALTERNATIVES = 2000
 
-_Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 _TYPES: dict[str, Any] = {
-    "numeric": _Finite | bool,
-    "categorical": str | int | _Finite | bool,
+    "numeric": float | bool,
+    "categorical": str | int | float | bool,
     "date": str,
     "list": str | list[str | int],
 }
@@ -194,7 +192,7 @@ def explained(error: msgspec.ValidationError) -> InputError:
     field = path.strip(".`")
     if missing := re.fullmatch(r"Object missing required field `(.*)`", cause):
         return InputError("missing", f"{field}.{missing[1]}".lstrip("."))
-    if cause.startswith(("Expected `float` >=", "Expected `float` <=", "Number out of range")):
+    if cause == "Number out of range":
         cause = "must be a finite number"
     cause = cause.replace("bool | float", "a number").replace(
         "bool | int | float | str", "a category"
