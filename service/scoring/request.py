@@ -3,17 +3,14 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from itertools import chain
-from operator import call
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
-import numpy as np
 from msgspec import Meta, Raw, Struct
 from msgspec.structs import astuple
 
-from service.scoring.encoding import column_encoder
 from service.scoring.errors import InputError, LimitError
+from service.scoring.matrix import MatrixBuilder
 from service.scoring.runtime import Array
 from service.scoring.schema import Feature, Schema
 from service.scoring.spelling import Spelling
@@ -63,10 +60,7 @@ class RequestReader:
         self._decode = msgspec.json.Decoder(self.request_type).decode
         self._decode_exactly = msgspec.json.Decoder(_request_type(schema, exact=True)).decode
         self._has_optional = any(feature.optional for feature in schema.features)
-        self._alternative_encoders = [column_encoder(each) for each in schema.alternatives]
-        self._context_encoders = [column_encoder(each) for each in schema.context]
-        self._width = schema.width
-        self._own_width = sum(each.width for each in schema.alternatives)
+        self._build = MatrixBuilder(schema).build
         self._request_spelling = Spelling(["context", "alternatives"])
         self._context_spelling = Spelling(each.name for each in schema.context)
         self._alternative_spelling = Spelling(each.name for each in schema.alternatives)
@@ -116,17 +110,10 @@ class RequestReader:
     def _encode(self, request: Any, known: Raw | Struct) -> ChoiceSet:
         size = len(request.alternatives)
         self._check_size(size)
-        matrix = np.empty((size, self._width))
-        if not size:
-            return ChoiceSet((), matrix, request.top_k, known)
-        ids, *fields = zip(*map(astuple, request.alternatives), strict=True)
+        ids, *fields = zip(*map(astuple, request.alternatives), strict=True) if size else [()]
         if len(set(map(str, ids))) < size:
             raise _duplicate(ids)
-        own = chain.from_iterable(map(call, self._alternative_encoders, fields))
-        values = np.fromiter(chain.from_iterable(own), float, self._own_width * size)
-        matrix[:, : self._own_width] = values.reshape(-1, size).T
-        shared = map(call, self._context_encoders, zip(astuple(request.context)))
-        matrix[:, self._own_width :] = [column[0] for columns in shared for column in columns]
+        matrix = self._build(size, fields, astuple(request.context))
         return ChoiceSet(ids, matrix, request.top_k, known)
 
 

@@ -4,7 +4,10 @@ from datetime import date
 import msgspec
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from service.scoring.encoding import column_encoder
 from service.scoring.errors import InputError, LimitError
 from service.scoring.ranking import ranking
 from service.scoring.request import RequestReader
@@ -73,6 +76,19 @@ def test_a_mistake_is_named(body, field, cause):
 def test_what_is_not_json_is_refused(body):
     with pytest.raises(InputError, match=r"not valid JSON|nested too deeply"):
         reader.read(body)
+
+
+@given(
+    st.lists(
+        st.sampled_from([None, "", "WiFi | bag|x", ["Bag"], [], "bag|" * 99]),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_lists_are_encoded_as_in_a_table(perks):
+    offers = [{"id": at, "price": 1, "perks": value} for at, value in enumerate(perks)]
+    matrix = read(request() | {"alternatives": offers}).matrix
+    np.testing.assert_equal(matrix.T[3:5], column_encoder(SCHEMA.alternatives[3])(perks))
 
 
 def test_a_number_and_its_text_are_one_id():
