@@ -89,7 +89,7 @@ class _Market:
 
     def _make_odd(self, offer: Json, chance: random.Random) -> None:
         field = chance.choice(self._fields)
-        value = offer.get(field)
+        value: Any = offer.get(field)
         if field not in self._required and chance.random() < 0.5:
             offer.pop(field, None)
         elif _is_number(value):

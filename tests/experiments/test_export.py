@@ -1,19 +1,29 @@
 import json
 from contextlib import closing
+from itertools import islice
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from msgspec.structs import replace
 
+import choicerank
+from service.experiments.database import Database
 from service.experiments.events import EventLog
+from service.experiments.live import open_live
 from service.experiments.records import Feedback
 from service.scoring.errors import InputError
+from service.scoring.readers import reader_for
 from service.scoring.release import read_manifest
-from service.scoring.store import seal
+from service.scoring.store import Store, seal
 from tests.api.known import publish
 from tests.experiments.helpers import cli
+from tests.logs.test_serving import requests_of
+from tests.servers import serving
 from training.data.choices import load_choices
+from training.logs.prepare import prepare_folder
+from training.simulate.trivago import LogSimulator
 from training.spec import load_spec
 
 SPEC = {
@@ -87,3 +97,35 @@ def test_nothing_is_overwritten_and_an_empty_export_is_an_error(store, tmp_path)
         cli("events", "export", "trip", "--events", events, "--output", tmp_path / "out")
     with pytest.raises(InputError, match="not empty"):
         cli("events", "export", "trip", "--events", events, "--output", tmp_path)
+
+
+def test_a_task_with_history_is_logged_without_user_ids_and_trains_again(tmp_path):
+    simulator, store, events = LogSimulator(3000, 100), tmp_path / "store", tmp_path / "events.db"
+    actions = pa.concat_tables(simulator.log()).to_pandas()
+    prepare_folder(actions, simulator.metadata().to_pandas(), tmp_path)
+    choicerank.train(tmp_path / "spec.toml", store=store, models=["mnl"])
+    release, _ = open_live(Store(store), "trivago")
+    requests = [request for _, request in islice(requests_of(actions, 0), 60)]
+    assert any(request["history"] for request in requests)
+
+    with serving(store, "--events", events) as server:
+        for number, request in enumerate(requests):
+            request["context"] |= {"email": "ann@example.com"}
+            answer = server.client.post("/rank", json=request).raise_for_status().json()
+            chosen = request["alternatives"][number % 2]["id"]
+            feedback = {"request_id": answer["request_id"], "chosen_id": chosen}
+            shown = {"shown_ids": [offer["id"] for offer in request["alternatives"]]}
+            server.client.post("/feedback", json=feedback | shown).raise_for_status()
+    with closing(Database.existing(str(events))) as database:
+        stored = b"".join(body for _, body in database.requests("trivago")).decode()
+    assert not [each for each in ("ann@example.com", *actions.user_id) if f'"{each}"' in stored]
+
+    output = tmp_path / "out"
+    cli("events", "export", "trivago", "--events", events, "--output", output, "--store", store)
+    exported = load_choices(load_spec(output / "spec.toml")).encode(release.schema)
+    read = reader_for(release).read
+    served = np.concatenate([read(json.dumps(request).encode()).matrix for request in requests])
+    matrices = [exported.matrices(np.array([at]))[0] for at in range(len(exported))]
+    np.testing.assert_allclose(np.concatenate(matrices), served)
+    retrained = choicerank.train(output / "spec.toml", store=store, models=["mnl"])
+    assert "trivago serves mnl@2" in cli("promote", "trivago", retrained.version, "--store", store)
