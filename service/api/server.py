@@ -1,7 +1,9 @@
 """Starting the workers."""
 
+import ctypes
 import gc
 import os
+import platform
 import socket
 import sys
 import tempfile
@@ -22,6 +24,7 @@ from service.api.settings import Settings
 from service.scoring.errors import InputError
 from service.scoring.store import Store
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _MEMORY = Path("/dev/shm")  # a mapped file on a full disk would crash its worker
 
 
@@ -57,6 +60,7 @@ def run(settings: Settings) -> None:
 
 
 def _worker(settings: Settings) -> ASGIApp:
+    _return_large_blocks()
     app = create_app(settings)
     threadpool_limits(1)
     # The event loop takes the interpreter back from a large request's thread after this long.
@@ -67,6 +71,14 @@ def _worker(settings: Settings) -> ASGIApp:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     log.info(f"ready at http://{host}:{settings.port}")
     return app
+
+
+def _return_large_blocks() -> None:
+    """Left alone, glibc learns to keep freed blocks of up to 32 MiB, for each thread."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 4 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 16 * 2**20)
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -44,7 +44,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     max_large_wait: Annotated[
         float, Meta(gt=0, description="Shed a large request behind this many seconds of work.")
     ] = 2.0
-    threads: Annotated[int, Meta(ge=1, description="Large requests a worker runs at once.")] = 2
+    threads: Annotated[int, Meta(ge=1, description="Large requests a worker runs at once.")] = 1
     client_timeout: Annotated[
         float, Meta(gt=0, description="Seconds for a client to send a request or read an answer.")
     ] = 5.0
