@@ -12,11 +12,15 @@ from training.spec import load_spec
 def choices_for(release: Release, data: Source, *, labelled: bool) -> Choices:
     """The sets of a table that is laid out as the release's training data was."""
     spec = load_spec(release.manifest.spec)
+    notes = []
     if spec.history:
         from training.logs import table_for
 
         data = table_for(release, data)
-    return load_choices(spec, data, labelled=labelled, schema=release.schema)
+        notes = data.attrs.get("notes", []) if isinstance(data, pd.DataFrame) else []
+    choices = load_choices(spec, data, labelled=labelled, schema=release.schema)
+    choices.notes[:0] = notes
+    return choices
 
 
 def predict(release: Release, data: Source, model: str | None = None) -> pd.DataFrame:

@@ -27,7 +27,7 @@ def init(
     separator: Annotated[str | None, typer.Option(help="Between cells.")] = None,
     decimal: Annotated[str | None, typer.Option(help="The decimal mark: . or ,")] = None,
     date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="Of a workbook; the first if unset.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="Of a workbook that has several.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing spec.")] = False,
     store: Annotated[Path | None, typer.Option(hidden=True)] = None,  # as on every command
 ) -> None:

@@ -44,8 +44,10 @@ def compare(models: Iterable[Model], choices: ChoiceSet) -> list[dict[str, Any]]
         except LimitError as error:  # a set too long for one model is none too long for the rest
             results.append({"model": model.name, "error": str(error)})
             continue
-        if scored.network_seconds < _SHORT_SECONDS:  # mostly cold caches, which hit the first model
-            scored = model.score(choices.matrix)
+        if scored.network_seconds < _SHORT_SECONDS:
+            # One short run times cold caches and other threads more than it times the model.
+            again = (model.score(choices.matrix) for _ in range(3))
+            scored = min(again, key=lambda each: each.network_seconds + each.solver_seconds)
         results.append(
             {
                 "model": model.name,
@@ -68,7 +70,7 @@ def explain(
     feature: str | None = None,
     step: float = DEFAULT_STEP,
     ids: Sequence[str | int] | None = None,
-    max_work: float = MAX_WORK,
+    max_work: float | None = MAX_WORK,
     request_bytes: int = 0,
 ) -> dict[str, Any]:
     """Feature effects, elasticities to `feature`, and diversion, for each offer in `ids`.
@@ -88,7 +90,7 @@ def explain(
     subjects = None if ids is None else _rows_of(ids, choices)
     wanted = min(choices.top_k or size, size) if subjects is None else len(subjects)
     work = _work(model, schema, size, request_bytes)
-    if wanted * work > max_work:
+    if max_work is not None and wanted * work > max_work:
         fit = int(max_work // work)
         advice = f"choose at most {fit} with `ids` or `top_k`" if fit else "send a smaller set"
         raise LimitError(
@@ -209,8 +211,9 @@ class _Probe:
 
 def _work(model: Model, schema: Schema, size: int, request_bytes: int) -> float:
     """The cost of explaining one offer: a scoring for each feature, and three edited requests."""
-    pairs = 0 if model.name in _LINEAR_TIME else size / 100
-    scoring = size * (1 + schema.width / 100 + pairs)
+    parts = model.entry.members or [model.name]
+    a_row = sum(1 if name in _LINEAR_TIME else 1 + size / 50 for name in parts)
+    scoring = size * (a_row + schema.width / 100)
     return (len(schema.alternatives) + 3) * scoring + 3 * request_bytes / 100
 
 

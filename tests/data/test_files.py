@@ -1,4 +1,5 @@
 import gzip
+from uuid import UUID
 
 import pandas as pd
 import pytest
@@ -52,6 +53,7 @@ TEXTS = {
     "semicolons and decimal commas": GERMAN,
     "empty rows": f"\n{HEADER}\n\n,,,,,,,,\n{BODY}  \n\n",
     "title": f"Searches, March\n\n{CSV}",
+    "title over semicolons": f"Searches\n{GERMAN}",
     "padded title": f"Searches;;;;;;;;\n;;;;;;;;\n{GERMAN}",
     "untidy names": f"{HEADER.upper().replace(',', ' , ').replace('_', ' ')}\n{BODY}",
     "words for gaps": FRAME.to_csv(index=False, na_rep="N/A"),
@@ -86,6 +88,21 @@ def test_a_typed_frame_gives_the_same_result(clean):
     assert contents(load(TYPED)) == clean
 
 
+def test_ids_and_labels_may_be_any_object():
+    frame = FRAME.assign(
+        search_id=[UUID(int=int(each)) for each in FRAME.search_id], chain=pd.cut(FRAME.price, 2)
+    )
+    choices = load(frame)
+    assert choices.set_ids[0] == str(UUID(int=0))
+    assert len(contents(choices)[0].alternatives[2].levels) == 2
+
+
+def test_a_truncated_download_is_refused(tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress((CSV + BODY * 20).encode())[:-40])
+    with pytest.raises(InputError, match="cannot read"):
+        load(tmp_path / "a.csv.gz")
+
+
 def test_another_encoding_must_be_stated(tmp_path, clean):
     path = written(tmp_path, GERMAN, encoding="cp1252")
     with pytest.raises(InputError, match=r"not utf-8 text.*set encoding"):
@@ -101,6 +118,7 @@ def test_a_sheet_can_be_named(tmp_path, clean):
         sheet.append(row)
     book.save(tmp_path / "a.xlsx")
     assert contents(load(tmp_path / "a.xlsx", sheet="Data")) == clean
+    assert load(tmp_path / "a.xlsx").notes == ["Read only the sheet Data of 2: see data.sheet."]
     with pytest.raises(InputError, match="did you mean 'Data'"):
         load(tmp_path / "a.xlsx", sheet="data")
 
@@ -113,6 +131,11 @@ def test_a_sheet_can_be_named(tmp_path, clean):
         ("a.csv", f"{CSV}\n900,H1,1", "row 243 has 3 cells and the header has 9"),
         ("a.csv", CSV.replace("review", "price"), "2 columns called 'price'"),
         ("a.csv", CSV.replace("price", "prices"), "no column 'price': did you mean 'prices'"),
+        (
+            "a.csv",
+            f"{HEADER},note\n" + '1,H1,1,1,1,a,b,c,,"big\n' + "1,H2,0,1,1,a,b,c,,\n",
+            "row 2 leaves a quote open",
+        ),
         ("a.csv.gz", CSV, "cannot read"),
         ("a.parquet", CSV, "cannot read"),
         ("a.xlsx", CSV, "cannot read"),

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -63,7 +64,12 @@ def read_delimited(path: Path, dialect: Dialect) -> Table:
         raise InputError(f"{path.name} has no rows")
     cells = _read_cells(path, dialect.encoding, separator, len(rows[header]), line_numbers[header])
     used = np.zeros(len(cells), bool)
+    swallowed = f"\n([^\n]*{re.escape(separator)}){{{min(cells.num_columns - 1, 100)}}}"
     for column in cells.columns:
+        if _holds_line_break(column) and cells.num_columns > 3:
+            row = pc.index(pc.match_substring_regex(column, swallowed), True).as_py()
+            if row >= 0:
+                raise InputError(f"{path.name}, row {header + row + 1} leaves a quote open")
         if not used.all():
             used |= pc.utf8_is_space(column).fill_null(True).to_numpy() == 0
     return Table(
@@ -83,7 +89,9 @@ def _sniffed_separator(sample: list[str]) -> str:
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:
         copy = Path(folder, "sample.csv")
         copy.write_text("".join(sample[:200]), encoding="utf-8")
-        query = "select Delimiter from sniff_csv(?, all_varchar = true, ignore_errors = true)"
+        # Lenient, or one title or ragged row would rule out the true separator.
+        options = "all_varchar = true, null_padding = true, ignore_errors = true"
+        query = f"select Delimiter from sniff_csv(?, {options})"
         try:
             return str(database.execute(query, [str(copy)]).fetchall()[0][0])
         except duckdb.Error:
@@ -125,6 +133,11 @@ def _read_cells(path: Path, encoding: str, separator: str, width: int, skipped: 
             f"{path.name}, row {row.number} has {row.actual_columns} cells and the header has "
             f"{width}, when split at {separator!r}: {row.text[:80]!r}"
         ) from None
+
+
+def _holds_line_break(cells: pa.ChunkedArray) -> bool:
+    """A look at the raw bytes, many times quicker than one at each cell."""
+    return any(b"\n" in bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
 
 
 def _restored(cells: pa.ChunkedArray, used: Array) -> pa.ChunkedArray:

@@ -17,6 +17,7 @@ Values: TypeAlias = Array | Coded
 OPTIONAL_ABOVE = 0.01  # the share of gaps
 MIN_SETS_A_LEVEL = 3
 MAX_LEVELS = {"categorical": 1000, "list": 128}
+_QUARTILE_SAMPLE = 200_000
 _SETS_A_BLOCK = 20_000
 
 
@@ -53,8 +54,9 @@ def fitted(feature: Feature, values: Values, sizes: Array) -> Feature:
         levels = _frequent_levels(values.codes, items, sizes)
         return replace(feature, levels=tuple(levels[: MAX_LEVELS[feature.kind]]))
     present = values[~missing] if not missing.all() else np.zeros(1)
-    sample = present[:: 1 + len(present) // 1_000_000].astype(np.float64)
-    low, median, high = np.quantile(sample, [0.25, 0.5, 0.75]).tolist()
+    many = len(present) > _QUARTILE_SAMPLE
+    sample = np.random.default_rng(0).choice(present, _QUARTILE_SAMPLE) if many else present
+    low, median, high = np.quantile(sample.astype(np.float64), [0.25, 0.5, 0.75]).tolist()
     whole = present.dtype.kind == "i" or bool((present == np.round(present)).all())
     summary = Summary(float(present.min()), low, median, high, float(present.max()), whole)
     return replace(feature, summary=summary)

@@ -1,15 +1,15 @@
 """Opening CSV, TSV, Parquet, JSON Lines and xlsx files, and DataFrames."""
 
 import io
+import json
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import msgspec
 import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
@@ -56,11 +56,17 @@ def file_kind(path: Path) -> str:
 
 
 def _cells(values: Any) -> pa.ChunkedArray:
-    try:
+    with suppress(pa.ArrowException, OverflowError, TypeError):  # of mixed types
         cells = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # of mixed types
-        cells = pa.array([_text(value) for value in values], pa.string())
-    return _plain(pa.chunked_array(cells if isinstance(cells, pa.ChunkedArray) else [cells]))
+        if not isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
+            return _plain(
+                cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+            )
+    return _as_text(values)
+
+
+def _as_text(values: Iterable[Any]) -> pa.ChunkedArray:
+    return pa.chunked_array([[_text(value) for value in values]], pa.string())
 
 
 def _text(value: Any) -> str | None:
@@ -68,15 +74,20 @@ def _text(value: Any) -> str | None:
 
 
 def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Only text is worth keeping as a dictionary."""
-    if pa.types.is_dictionary(cells.type) and not is_text(cells.type):
-        return cells.cast(cells.type.value_type)
+    """In a type that `Column` reads. A duration becomes text, since its unit is anyone's guess."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind) and not is_text(kind):
+        return _plain(cells.cast(kind.value_type))
+    opaque = pa.types.is_duration, pa.types.is_binary, pa.types.is_fixed_size_binary
+    if isinstance(kind, pa.BaseExtensionType) or any(check(kind) for check in opaque):
+        return _as_text(cells.to_pylist())
     return cells
 
 
 def _frame(frame: pd.DataFrame, dialect: Dialect) -> Table:
     columns = [(str(name), partial(_cells, values)) for name, values in frame.items()]
-    return Table("the DataFrame", columns, frame.index, Notation(dialect))
+    labels = frame.index if frame.index.nlevels == 1 else range(len(frame))
+    return Table("the DataFrame", columns, labels, Notation(dialect))
 
 
 def _parquet(path: Path, dialect: Dialect) -> Table:
@@ -92,14 +103,11 @@ def _parquet(path: Path, dialect: Dialect) -> Table:
 
 
 def _json_lines(path: Path, dialect: Dialect) -> Table:
-    records, decode = {}, msgspec.json.Decoder(dict).decode
+    records = {}
     with text_lines(path, dialect.encoding) as lines:
         for number, line in enumerate(lines, start=1):
-            try:
-                if line.strip():
-                    records[number] = decode(line)
-            except (msgspec.DecodeError, RecursionError) as error:
-                raise InputError(f"{path.name}, row {number} is no JSON object: {error}") from None
+            if line.strip():
+                records[number] = _record(line, f"{path.name}, row {number}")
     names = dict.fromkeys(name for record in records.values() for name in record)
 
     def read(name: str) -> pa.ChunkedArray:
@@ -107,6 +115,16 @@ def _json_lines(path: Path, dialect: Dialect) -> Table:
 
     columns = [(name, partial(read, name)) for name in names]
     return Table(path.name, columns, list(records), Notation(dialect))
+
+
+def _record(line: str, where: str) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{where} is no JSON object: {getattr(error, 'msg', error)}") from None
+    if not isinstance(record, dict):
+        raise InputError(f"{where} is no JSON object: give each row a line of its own")
+    return record
 
 
 def _xlsx(path: Path, dialect: Dialect) -> Table:
@@ -119,15 +137,22 @@ def _xlsx(path: Path, dialect: Dialect) -> Table:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if dialect.sheet and dialect.sheet not in sheets:
         raise InputError(f"no such sheet; {suggestion(dialect.sheet, sheets)}", "data.sheet")
-    sheet = sheets[dialect.sheet] if dialect.sheet else book.worksheets[0]
-    sheet.reset_dimensions()  # some programs state a wrong size
-    rows = list(sheet.values)
+    rows: list[Any] = []
+    for sheet in [sheets[dialect.sheet]] if dialect.sheet else sheets.values():
+        sheet.reset_dimensions()  # some programs state a wrong size
+        rows = list(sheet.values)
+        if sum(filled(row) > 2 for row in rows[:100]) > 1:  # a table, not a cover page
+            break
     header = header_row(rows, path)
     body = {n: row for n, row in enumerate(rows[header + 1 :], header + 2) if filled(row)}
     columns = list(zip_longest(rows[header], *body.values()))
-    return Table(
+    sample = (_as_text(column[1:1000]) for column in columns)
+    table = Table(
         f"{path.name} (sheet {sheet.title})" if len(sheets) > 1 else path.name,
         [(_text(column[0]) or "", partial(_cells, column[1:])) for column in columns],
         list(body),
-        Notation(dialect),
+        Notation.of_text(dialect, None, sample),
     )
+    if len(sheets) > 1 and not dialect.sheet:
+        table.notes.append(f"Read only the sheet {sheet.title} of {len(sheets)}: see data.sheet.")
+    return table

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from service.scoring.encoding import level_of
 from service.scoring.errors import InputError, LimitError
@@ -22,8 +24,10 @@ def some(items: Iterable[object]) -> str:
 
 def ranks(ids: Array) -> Array:
     """Each id's place in an order that no file's order of rows or choice of types can change."""
-    texts = ids.astype(str)
-    return np.argsort(np.lexsort((texts, np.char.str_len(texts))))
+    texts = pa.array(ids).cast(pa.string())
+    keys = pa.table({"length": pc.binary_length(texts), "text": texts})
+    order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
+    return np.argsort(order.to_numpy())
 
 
 class Grouping:
@@ -31,7 +35,7 @@ class Grouping:
 
     def __init__(self, table: Table, data: Data, *, labelled: bool) -> None:
         self.table, self.data = table, data
-        self.notes: list[str] = []
+        self.notes = list(table.notes)
         self.rows: Array = np.arange(len(table), dtype=np.int32)
         self._in_place = True  # every row is used, in the table's order
         if not len(table):

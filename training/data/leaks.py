@@ -9,9 +9,10 @@ from service.scoring.encoding import level_of
 from service.scoring.errors import InputError
 from service.scoring.runtime import Array
 from training.data.column import Coded
-from training.data.features import Values
+from training.data.features import Values, taken
 
 MAX_SETS = 5000  # enough to tell
+_SETS_FOR_ECHOES = 500  # fewer, since every pair of features is compared
 _MIN_ROWS = 20  # of each kind; with fewer, chance could look like a leak
 _NEARLY_ALL = 0.98
 
@@ -23,11 +24,17 @@ def find(
     if min(chosen.sum(), (~chosen).sum()) < _MIN_ROWS:
         return {}
     found = {name: why for name, values in own.items() if (why := _marking(values, chosen))}
-    used, codes = np.unique(ids.codes, return_inverse=True)
-    echoed = own | {"id": _as_levels(Coded(codes, ids.values[used]))}
-    for name, context in shared.items():
-        for other, values in echoed.items():
-            if _echoes(context, values, sizes, chosen):
+    sizes = sizes[:_SETS_FOR_ECHOES]
+    first_sets, first_rows = np.arange(len(sizes)), np.arange(sizes.sum())
+    contexts = {
+        name: np.repeat(_keys(taken(each, first_sets)), sizes) for name, each in shared.items()
+    }
+    chosen = chosen[first_rows]
+    for other, values in (own | {"id": ids}).items() if shared and not chosen.all() else ():
+        keys = _keys(taken(values, first_rows))
+        for name, context in contexts.items():
+            same = context == keys
+            if same[chosen].mean() >= _NEARLY_ALL and same[~chosen].mean() <= 0.5:
                 found[name] = f"it repeats the chosen alternative's {other}"
     return found
 
@@ -64,20 +71,13 @@ def _marking(values: Values, chosen: Array) -> str | None:
     return None
 
 
-def _echoes(context: Values, own: Values, sizes: Array, chosen: Array) -> bool:
-    """Whether a value of each set, such as the price paid, is that of its chosen row."""
-    if isinstance(own, Coded):
-        if not isinstance(context, Coded):
-            distinct, codes = np.unique(context, return_inverse=True)
-            context = _as_levels(Coded(codes, distinct))
-        places = {level: at for at, level in enumerate(own.values) if level}
-        context = np.array([places.get(level, -1) for level in context.values])[context.codes]
-        own = own.codes
-    elif isinstance(context, Coded):
-        return False
-    same = np.repeat(context, sizes) == own
-    return bool(same[chosen].mean() >= _NEARLY_ALL and same[~chosen].mean() <= 0.5)
-
-
-def _as_levels(coded: Coded) -> Coded:
-    return Coded(coded.codes, np.array(list(map(level_of, coded.values.tolist())), dtype=object))
+def _keys(values: Values) -> Array:
+    """Numbers that are equal where values are, be they numbers, labels or ids. NaN for a gap."""
+    if not isinstance(values, Coded):
+        return values
+    used, codes = np.unique(values.codes, return_inverse=True)
+    levels = [level_of(value) if value != () else "" for value in values.values[used].tolist()]
+    keys = [int(each) if each.isdecimal() and len(each) < 16 else hash(each) for each in levels]
+    return np.where(np.array(levels, dtype=object) == "", np.nan, np.array(keys, dtype=float))[
+        codes
+    ]

@@ -37,7 +37,9 @@ class Notation:
     point_by_default: bool = True  # nothing hints that 1.234 could be a thousand and more
 
     @classmethod
-    def of_text(cls, dialect: Dialect, separator: str, sample: Iterable[pa.ChunkedArray]) -> Self:
+    def of_text(
+        cls, dialect: Dialect, separator: str | None, sample: Iterable[pa.ChunkedArray]
+    ) -> Self:
         cells = pa.chunked_array([chunk for each in sample for chunk in each.chunks], pa.string())
         point, comma = (
             pc.any(
@@ -47,7 +49,7 @@ class Notation:
         )
         if point and not comma:
             return cls(dialect, ".")
-        if comma and not point and separator != ",":
+        if comma and not point and separator not in (",", None):
             return cls(dialect, ",", point_by_default=False)
         return cls(dialect, None, point_by_default=separator != ";" and (point or not comma))
 

@@ -30,6 +30,7 @@ class Table:
         self.notation = notation
         self._columns = [(name.strip(), read) for name, read in columns]
         self._labels = labels
+        self.notes: list[str] = []  # on what was not read
 
     def __len__(self) -> int:
         return len(self._labels)

@@ -27,6 +27,11 @@ class WideTable(Table):
         self._patterns.pop(ALTERNATIVE, None)
         if data.available:
             self._patterns[data.available] = data.available
+        expected = (each for name in self._patterns if name in self for each in self._sources(name))
+        absent = ", ".join(each for each in expected if each not in wide)
+        self.notes = wide.notes + [f"Not in the table, so taken not to apply: {absent}."] * bool(
+            absent
+        )
 
     def __len__(self) -> int:
         return len(self.wide) * self._size

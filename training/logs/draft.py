@@ -49,7 +49,8 @@ def draft_spec(task: str, variation: Variation, test_from: int) -> dict[str, Any
         keys = {
             "numeric": [name for name in names if name not in CATEGORIES],
             "categorical": [name for name in names if name in CATEGORIES],
-            "optional": [name for name in names if None in seen[name]],
+            # A later search may bring a derived feature its first gap, such as an unknown city.
+            "optional": [name for name in names if name not in _SENT or None in seen[name]],
             "derived": [name for name in names if name not in _SENT],
         }
         return {key: listed for key, listed in keys.items() if listed}

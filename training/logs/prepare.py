@@ -14,7 +14,7 @@ import pyarrow as pa
 from service.scoring.encoding import levels_in
 from service.scoring.errors import InputError
 from service.scoring.history import catalogue as frozen
-from service.scoring.history.catalogue import Catalogue, Names
+from service.scoring.history.catalogue import TOTALS, Catalogue, Names, place_key
 from service.scoring.runtime import Array
 from service.scoring.store import check_task
 from training.data.files import Source, open_table
@@ -108,7 +108,7 @@ def prepare_folder(
     example = json.dumps(draft_example(log, catalogue), indent=2)
     (folder / EXAMPLE_FILE).write_text(example + "\n", encoding="utf-8")
     write_spec(draft_spec(task, variation, test_from), folder / TABLE_FILE)
-    result.notes += skip_notes(skipped)
+    result.notes += skip_notes(skipped) + _unmatched(log, catalogue)
     if unused := variation.constant():
         result.notes.append(f"Left {len(unused)} constant columns out of the spec: {some(unused)}")
     return result
@@ -132,6 +132,18 @@ def build_catalogue(
         places=places_for(log.cities),
     )
     return Catalogue(names, traits, totals.frozen()), totals
+
+
+def _unmatched(log: Log, catalogue: Catalogue) -> list[str]:
+    notes = []
+    shown = catalogue.totals[:, TOTALS.index("shown")] > 0
+    if bare := (shown & ~catalogue.traits.any(axis=1)).sum():
+        notes.append(f"{bare:,} of the {shown.sum():,} hotels in training have no metadata.")
+    if lost := [
+        city for city in log.cities if city and place_key(city) not in catalogue.names.places
+    ]:
+        notes.append(f"Found no coordinates for {len(lost):,} cities, such as {lost[0][:60]!r}.")
+    return notes
 
 
 def _start_of_last(share: float, log: Log) -> int:

@@ -8,7 +8,7 @@ from training.models.features import Features, set_mean
 from training.models.settings import Settings, Shape
 from training.models.trees import Forest
 
-_OFFSET = 16.0  # float32 then rounds away the noise around a zero, where LightGBM likes to split
+_OFFSET = 16.0  # adding it rounds away the noise around a zero, where LightGBM likes to split
 
 
 class BoostedTrees(ChoiceModel):
@@ -38,7 +38,7 @@ class BoostedTrees(ChoiceModel):
             parts.append(set_mean(values.double(), mask).float().expand_as(values))
         if self.shape.trends:
             parts.append(features.trends)
-        return torch.cat(parts, -1) + _OFFSET
+        return torch.cat(parts, -1) + _OFFSET - _OFFSET
 
     def served(self, features: Features, mask: Tensor | None = None) -> Tensor:
         scores = super().served(features, mask)

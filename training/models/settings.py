@@ -15,7 +15,7 @@ class Settings:
     heads: int = 1
     embedding: int = 4  # the width of a category's embedding
     dropout: float = 0.0  # of hidden units
-    input_dropout: float = 0.2
+    input_dropout: float = 0.1
     learning_rate: float = 3e-3
     weight_decay: float = 0.5
     batch_size: int | None = None  # in sets; by default it follows the size of the data

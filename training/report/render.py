@@ -117,4 +117,4 @@ def _digits(value: float | None, digits: int = 3) -> str:
         return "–"
     magnitude = math.floor(math.log10(abs(value))) if value else 0
     plain = f"{value:,.{max(0, digits - 1 - magnitude)}f}"
-    return (plain if -6 < magnitude < 9 else f"{value:.{digits - 1}e}").replace("-", "−")
+    return (plain if -8 < magnitude < 9 else f"{value:.{digits - 1}e}").replace("-", "−")

@@ -4,6 +4,7 @@ import { duration, el, percent, spoken } from "./dom.js";
 
 export class Board {
   #rows = new Map(); // by the offer's id
+  #results = [];
 
   constructor(table, { onDrag, onPick }) {
     Object.assign(this, { table, onDrag, onPick });
@@ -35,9 +36,13 @@ export class Board {
       el("tbody", {}, rows),
       el("tfoot"),
     );
+    // The last answer stands until the next, so that typing does not make the bars blink.
+    this.fill(task === this.task ? this.#results : []);
+    this.task = task;
   }
 
   fill(results) {
+    this.#results = results;
     // One scale for all models, in steps of a quarter, so that a bar's length follows its share.
     const highest = Math.max(0, ...results.map(({ ranking }) => ranking?.[0]?.probability ?? 0));
     const full = Math.ceil(highest * 4) / 4;

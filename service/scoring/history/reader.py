@@ -67,9 +67,15 @@ class _Request(Struct, omit_defaults=True):
     top_k: int | None = None
 
 
+class _Unread(Struct, gc=False):
+    pass
+
+
 class _Outline(Struct):
+    """Enough to count the actions, in little memory."""
+
     context: dict[str, Raw] = {}
-    history: list[Raw] = []
+    history: list[_Unread] = []
 
 
 class HistoryReader(RequestReader):

@@ -3,6 +3,7 @@
 from math import isnan, nan
 from typing import NamedTuple
 
+from service.scoring.encoding import level_of
 from service.scoring.history.actions import CLICKOUT, HOTEL_KINDS, KINDS, Action, Search
 
 _KIND_NAMES = tuple(KINDS.values())
@@ -125,7 +126,7 @@ class Traveller:
         counts = (
             visits,
             self._clickout_visits,
-            len((self._cities | {search.city}) - {""}),
+            len(set(map(level_of, self._cities | {search.city})) - {""}),
             len(visit.clicked),
             len(user.clicked),
             *visit.actions,

@@ -1,0 +1,93 @@
+"""MRR on real trivago logs, split by time, beside the order as listed and LightGBM.
+
+python -m benchmarks.action_logs FOLDER_OF_DATASETS
+"""
+
+import ast
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import typer
+
+import choicerank
+from benchmarks.lambdarank import fit_lambdarank
+from service.scoring.release import Release
+from service.scoring.runtime import Array
+from service.scoring.store import Store
+from training.data.choices import load_choices
+from training.data.files import Source
+from training.data.split import Splitter
+from training.logs.prepare import prepare_folder
+from training.metrics import Outcomes, summarise
+from training.report.bootstrap import bootstrap, interval
+from training.simulate.files import SPEC_FILE
+from training.spec import load_spec
+
+
+def rio_as_log(path: Path) -> pd.DataFrame:
+    """Back in the raw format. `pos_item_id` gives the click away, so it is never read."""
+    columns = ["user_id", "session_id", "timestamp", "action_type", "item_id", "impressions"]
+    log = pd.read_csv(path, usecols=columns, dtype=str).rename(columns={"item_id": "reference"})
+    log["impressions"] = log.impressions.map(
+        lambda text: "|".join(ast.literal_eval(text)), "ignore"
+    )
+    log["step"] = log.groupby(["user_id", "session_id"]).cumcount() + 1
+    return log
+
+
+def compare(
+    log: Source, metadata: Path | None, models: list[str] | None, seed: int, trials: int
+) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        prepare_folder(log, metadata, folder)
+        spec = load_spec(folder / SPEC_FILE)
+        result = choicerank.train(spec, store=folder / "store", models=models, seed=seed)
+        release = Release(Store(folder / "store").folder(spec.task, result.version))
+        choices = load_choices(spec)
+        assert choices.held_out is not None
+        test, earlier = np.flatnonzero(choices.held_out), np.flatnonzero(~choices.held_out)
+        data = choices.encode(release.schema)
+
+        def scored(name: str) -> Array:
+            score = release.model(name).score_sets
+            return np.concatenate([score(data.matrices(test[[at]]))[0] for at in range(len(test))])
+
+        predicted = {name: scored(name) for name in release.model_names()}
+
+    validating = Splitter(len(choices), None, choices.times, seed).folds(earlier, 1).held_out[0]
+    peer = fit_lambdarank(data, earlier[~validating], earlier[validating], seed=seed, trials=trials)
+    predicted["LightGBM LambdaRank"] = peer(test)
+    outcomes = Outcomes.of(data, test)
+    scores = {"as listed": outcomes.score(*outcomes.baselines()["as listed"])}
+    scores |= {name: outcomes.score(values) for name, values in predicted.items()}
+
+    users = np.unique([id_.split("/")[0] for id_ in choices.set_ids[test]], return_inverse=True)[1]
+    draws = bootstrap(
+        {name: each.mrr for name, each in scores.items()}, np.ones(len(test)), users, seed=seed
+    )
+    print(f"{len(earlier):,} training and {len(test):,} test clickouts\n")
+    print("| model | MRR | over as listed (95% interval) | NLL |\n|---|---|---|---|")
+    for name, each in scores.items():
+        means = summarise(each)
+        gain, low, high = interval(draws[name] - draws["as listed"])
+        label = f"{name} (default)" if name == result.default_model else name
+        nll = f"{means['nll']:.3f}" if "nll" in means else ""
+        print(f"| {label} | {means['mrr']:.3f} | {gain:+.3f} ({low:+.3f} to {high:+.3f}) | {nll} |")
+
+
+def main(data: Path, only: str = "", models: str = "", seed: int = 100, trials: int = 30) -> None:
+    """Trains every model unless `models` lists some, with commas between."""
+    logs: dict[str, tuple[Source, Path | None]] = {
+        "rio": (rio_as_log(data / "trivago_rio.csv.gz"), data / "trivago_rio_item_metadata.csv.gz"),
+        "scattered": (data / "trivago_log_scattered.csv.gz", None),
+    }
+    for name in [only] if only else logs:
+        print(f"\n{name}: ", end="")
+        compare(*logs[name], models.split(",") if models else None, seed, trials)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import choicerank
+from choicerank.cli import app
+from service.experiments.live import open_live
+from service.scoring.errors import InputError
+from service.scoring.ranking import ranking
+from service.scoring.request import RequestReader
+from service.scoring.store import Store
+from tests.data.tables import searches, spec_keys
+from training.predict import predict
+
+# Sets of one to six alternatives, their rows scattered, with no choice and no position.
+NEW = searches(30, 6, seed=1).sample(frac=0.6, random_state=0).drop(columns="booked")
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("store")
+    frame = searches(200).assign(position=[1, 2, 3, 4] * 200)
+    choicerank.train(spec_keys(position="position"), data=frame, store=folder, models=["mnl"])
+    return folder
+
+
+@pytest.fixture(scope="module")
+def release(store):
+    return open_live(Store(store), "hotels")[0]
+
+
+def test_each_set_is_ranked_as_a_request_would_be(release):
+    result, reader = predict(release, NEW), RequestReader(release.schema)
+    assert result.set_id.unique().tolist() == NEW.search_id.unique().tolist()
+    for set_id, rows in NEW.groupby("search_id"):
+        offers = json.loads(rows.rename(columns={"offer": "id"}).to_json(orient="records"))
+        request = reader.convert({"context": offers[0], "alternatives": offers})
+        expected = ranking(request.ids, release.model().score(request.matrix).probabilities)
+        found = result[result.set_id == set_id].sort_values("rank")
+        assert found.alternative_id.tolist() == [each.id for each in expected]
+        np.testing.assert_allclose(found.probability, [e.probability for e in expected], atol=1e-6)
+
+
+def test_ties_keep_the_listed_order(release):
+    twins = NEW.iloc[[0] * 30].assign(offer=[f"H{99 - at}" for at in range(30)])
+    assert predict(release, twins)["rank"].tolist() == list(range(1, 31))
+
+
+def test_an_optional_column_may_be_absent(release):
+    result = predict(release, NEW.drop(columns="review"))
+    assert result.equals(predict(release, NEW.assign(review=None)))
+    assert "no column review" in result.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("name", ["price", "chain", "check_in"])
+def test_a_required_feature_may_not(release, name):
+    with pytest.raises(InputError, match=f"{name} is empty, but this task requires it"):
+        predict(release, NEW.assign(**{name: NEW[name].mask(NEW.search_id == "007")}))
+    with pytest.raises(InputError, match=f"no column '{name}'"):
+        predict(release, NEW.drop(columns=name))
+
+
+def test_the_command(store, release, tmp_path):
+    def run(output):
+        arguments = ["hotels", tmp_path / "new.csv", "--output", output, "--store", store]
+        return CliRunner().invoke(app, ["predict", *map(str, arguments)], catch_exceptions=False)
+
+    NEW.replace({"offer": {"H1": "=1+1"}}).to_csv(tmp_path / "new.csv", index=False)
+    assert "108 rows" in run(tmp_path / "out.csv").output
+    written = pd.read_csv(tmp_path / "out.csv", dtype={"set_id": str})
+    expected = predict(release, NEW).replace({"alternative_id": {"H1": "'=1+1"}})
+    pd.testing.assert_frame_equal(written, expected, check_dtype=False)
+    with pytest.raises(InputError, match="is the input file"):
+        run(tmp_path / "new.csv")

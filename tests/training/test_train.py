@@ -1,0 +1,205 @@
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tomli_w
+import torch
+
+import choicerank
+from service.scoring.release import Release
+from service.scoring.store import Store
+from training import export
+from training.fit import tuning
+from training.fit.model import Fitter
+from training.simulate import simulate
+
+TABLE, SPEC = simulate("itinerary", 300, alternatives=6)
+
+
+def train(store, data=TABLE, spec=SPEC, **options):
+    return choicerank.train(spec, data=data, store=store, **{"models": ["mnl"]} | options)
+
+
+def written(folder, table=TABLE, spec=SPEC):
+    table.to_csv(folder / "searches.csv", index=False)
+    (folder / "spec.toml").write_text(tomli_w.dumps(spec | {"data": spec["data"] | {"path": "searches.csv"}}))
+    return folder / "spec.toml"
+
+
+def command(*arguments, launcher=(), **options):
+    line = [sys.executable, *launcher, "-m", "choicerank", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, **options)
+
+
+def files_in(store):
+    return {path: path.read_bytes() for path in Path(store).rglob("*") if path.is_file()}
+
+
+def test_the_same_seed_gives_the_same_models(tmp_path):
+    options = {"models": ["mnl", "pcmc", "gbdt", "blend"], "max_epochs": 3}
+    first, again, other = (train(tmp_path, seed=seed, **options) for seed in (1, 1, 2))
+    assert (first.metrics, first.default_model) == (again.metrics, again.default_model)
+    assert first.metrics != other.metrics
+    assert [first.version, again.version, other.version] == [1, 2, 3]
+    assert choicerank.load("itinerary", store=tmp_path).version == 1
+
+
+def test_test_sets_influence_nothing(tmp_path):
+    spec = SPEC | {"data": {**SPEC["data"], "time": "search", "test_from": 241}}
+    del spec["data"]["group"]
+    changed, late = TABLE.copy(), TABLE.search > 240
+    changed.loc[late, ["price", "airline"]] = [12345.0, "Unheard"]
+    options = {"spec": spec, "models": ["mnl", "dcm", "gbdt", "blend"], "max_epochs": 3}
+    first, second = (Release(train(tmp_path, table, **options).folder).manifest for table in (TABLE, changed))
+    assert first.models["mnl"].metrics != second.models["mnl"].metrics
+    assert first.checksums | {"report.html": ""} == second.checksums | {"report.html": ""}
+    assert (first.schema, first.default_model) == (second.schema, second.default_model)
+    assert first.models["blend"].members == second.models["blend"].members
+
+
+def test_the_default_model_keeps_to_the_latency_budget(tmp_path):
+    table, spec = simulate("itinerary", 2500, alternatives=5)
+    options = {"spec": spec, "models": ["mnl", "transformer", "blend"], "max_epochs": 12}
+    generous, tight = (train(tmp_path, table, latency_budget=each, **options) for each in (10, 0.7))
+    assert "transformer" in Release(generous.folder).manifest.models["blend"].members
+    assert generous.default_model != "mnl"
+    assert list(Release(tight.folder).manifest.models["blend"].members) == ["mnl"]
+    assert tight.default_model != "transformer"
+
+
+def test_position_bias_is_learned_and_left_out(tmp_path):
+    table, spec = simulate("itinerary", 4000, alternatives=8, position_bias=1.0)
+    unseen, _ = simulate("itinerary", 500, seed=1, alternatives=8, position_bias=1.0)
+    blind = spec | {"data": {key: name for key, name in spec["data"].items() if key != "position"}}
+    models = ["mnl", "dcm", "gbdt", "blend"]
+    aware, _ = (train(tmp_path, table, each, models=models, max_epochs=8) for each in (spec, blind))
+
+    def divergence(model):
+        found = choicerank.load("itinerary", model, store=tmp_path).predict(unseen).probability
+        return (unseen.true_probability * np.log(unseen.true_probability / found)).sum() / 500
+
+    for name in models:
+        assert divergence(f"{name}@1") < 0.6 * divergence(f"{name}@2")
+    pull = Release(aware.folder).manifest.models["blend"].position_pull
+    np.testing.assert_allclose(pull, -np.log(np.arange(1, 9)), atol=0.3)
+    shown = choicerank.load("itinerary", store=tmp_path).evaluate(unseen)["blend"]["nll"]
+    served = choicerank.load("itinerary", "blend", store=tmp_path).predict(unseen).probability
+    assert shown < -np.log(served[unseen.booked == 1]).mean() - 0.03
+
+
+def test_published_mnl_reproduces_the_exact_values_for_arc(shared_data, tmp_path, monkeypatch):
+    reports = []
+    monkeypatch.setattr("training.run.render_report", lambda _, found: reports.append(found) or "")
+    spec = Path(__file__).parents[2] / "examples/datasets/arc.toml"
+    train(tmp_path, None, spec, preset="published", test_share=0)
+    logit = reports[0].logit
+    errors = np.sqrt(np.diag(logit.covariance))
+    found = {name: (value, error) for (name, value), error in zip(logit.coefficients, errors, strict=True)}
+    assert found["fare_hy"] == pytest.approx((-0.00117501, 0.0000282895), rel=1e-3)
+    assert found["elapsed_time"] == pytest.approx((-0.00608684, 0.000111420), rel=1e-3)
+    assert found["nb_cnxs"] == pytest.approx((-2.94718, 0.0254458), rel=1e-3)
+    assert logit.log_likelihood == pytest.approx(-777_770.07, abs=0.1)
+    table = pd.read_csv(shared_data / "arc.csv.gz")
+    exported = choicerank.load("arc", store=tmp_path).evaluate(table)["mnl"]["nll"]
+    assert -exported * table.choice.sum() == pytest.approx(-777_770.07, abs=0.1)
+
+
+@pytest.mark.parametrize("preset", ["default", "published"])
+def test_constant_and_collinear_columns_are_named(tmp_path, preset):
+    table = TABLE.assign(hours=TABLE.duration / 60, fee=5)
+    numeric = [*SPEC["alternatives"]["numeric"], "hours", "fee"]
+    result = train(tmp_path, table, SPEC | {"alternatives": SPEC["alternatives"] | {"numeric": numeric}}, preset=preset)
+    assert "Constant within every set: fee." in result.notes
+    assert "Collinear with other columns: hours." in result.notes
+    assert result.metrics["mnl"]["nll"] < result.metrics["uniform"]["nll"]
+
+
+@pytest.mark.parametrize(
+    "alternatives",
+    [{"categorical": ["airline"]}, {"numeric": ["price"], "monotone": {"price": "decreasing"}}],
+)
+def test_one_kind_of_feature_is_enough(tmp_path, alternatives):
+    spec = SPEC | {"alternatives": alternatives, "context": {}}
+    result = train(tmp_path, spec=spec, models=["mnl", "hnet", "gbdt", "blend"], max_epochs=1)
+    assert result.metrics["blend"]["nll"] < result.metrics["uniform"]["nll"]
+
+
+def test_an_export_that_differs_is_not_published(tmp_path, monkeypatch):
+    train(tmp_path)
+    before, real = files_in(tmp_path), export.stages_of
+
+    def doubled(model, features):
+        stages = real(model, features)
+        function = stages["network"].function
+        stages["network"].function = lambda *inputs: [1.01 * function(*inputs)[0]]
+        return stages
+
+    monkeypatch.setattr(export, "stages_of", doubled)
+    with pytest.raises(choicerank.ReleaseError, match=r"export of mnl .* nothing was published"):
+        train(tmp_path)
+    assert files_in(tmp_path) == before
+
+
+def test_an_interrupted_search_resumes_and_ends_with_a_fit_on_all_development_sets(tmp_path, monkeypatch):
+    trials, refits, real, refit = [], [], tuning._run, Fitter.refit
+
+    def interrupted_once(study, trial, *rest):
+        trials.append(trial.params)
+        if len(trials) == 3:
+            raise KeyboardInterrupt
+        real(study, trial, *rest)
+
+    monkeypatch.setattr(tuning, "_run", interrupted_once)
+    monkeypatch.setattr(Fitter, "refit", lambda *given: refits.append(given[1]) or refit(*given))
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, models=["dcm"], tune=4, max_epochs=3)
+    assert not Store(tmp_path).tasks()
+    result = train(tmp_path, models=["dcm"], tune=4, max_epochs=3)
+    assert len(trials) == 5
+    assert trials[3] == trials[2] != trials[1]
+    assert refits == ["dcm"]
+    settings = Release(result.folder).manifest.models["dcm"].settings
+    assert any(trial.items() <= settings.items() for trial in trials)
+    assert [path.name for path in tmp_path.iterdir()] == ["itinerary"]
+
+
+def test_the_command_line_cross_validates_and_evaluates(tmp_path):
+    spec, store = written(tmp_path), ["--store", tmp_path / "store"]
+    trained = command("train", spec, "--models", "mnl", "--folds", 3, *store)
+    assert all(word in trained.stdout for word in ("mnl (default)", "uniform", "as listed", "3 folds"))
+    held_out = Release(tmp_path / "store/itinerary/1").manifest.models["mnl"].metrics
+    found = json.loads(command("evaluate", "itinerary", tmp_path / "searches.csv", "--json", *store).stdout)["metrics"]
+    assert found["mnl"]["nll"] < held_out["nll"] < found["uniform"]["nll"]
+    refused = command("train", spec, "--models", "mnl,nonesuch", *store)
+    assert refused.returncode == 1
+    assert refused.stderr.startswith("error: models: the default preset has no 'nonesuch'")
+
+
+def test_two_trainings_at_once_each_publish(tmp_path):
+    arguments = "train", written(tmp_path), "--models", "mnl", "--store", tmp_path / "store"
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda seed: command(*arguments, "--seed", seed), (1, 2)))
+    assert [run.returncode for run in runs] == [0, 0]
+    releases = [Release(tmp_path / "store/itinerary" / version) for version in "12"]
+    assert {release.manifest.settings["seed"] for release in releases} == {1, 2}
+    for release in releases:
+        release.warm()
+
+
+@pytest.mark.skipif(not torch.distributed.is_available(), reason="this torch has no distributed")
+def test_two_torchrun_processes_match_one_and_publish_one_release(tmp_path):
+    spec = written(tmp_path, *simulate("itinerary", 2500, alternatives=5))
+    arguments = "train", spec, "--models", "mnl,pcmc", "--max-epochs", 10, "--json", "--store", tmp_path / "two"
+    torchrun = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"
+    two = command(*arguments, launcher=torchrun, timeout=300)
+    assert two.returncode == 0, two.stderr
+    assert Store(tmp_path / "two").versions("itinerary") == [1]
+    shared = json.loads(two.stdout)["metrics"]
+    alone = train(tmp_path / "one", None, spec, models=["mnl", "pcmc"], max_epochs=10).metrics
+    assert shared["pcmc"]["nll"] == pytest.approx(alone["pcmc"]["nll"], rel=0.01)
+    assert shared["pcmc"]["nll"] < shared["mnl"]["nll"]
