@@ -12,7 +12,7 @@ serve: setup
 	$(BIN)/choicerank serve --demo
 
 test: setup
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

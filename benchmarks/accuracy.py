@@ -89,7 +89,9 @@ def _divergences(built: Built, file: Path) -> pd.DataFrame:
     rows = []
     for name in built.release.manifest.models:
         found = predict(built.release, file, name).astype({"set_id": str, "alternative_id": str})
-        both = found.merge(truth, left_on=["set_id", "alternative_id"], right_on=["indiv", "alt"], validate="1:1")
+        both = found.merge(
+            truth, left_on=["set_id", "alternative_id"], right_on=["indiv", "alt"], validate="1:1"
+        )
         terms = both.true_prob * np.log(both.true_prob.clip(1e-300) / both.probability)
         rows.append({"model": name, "kl": terms.sum() / truth.indiv.nunique()})
         if name == built.lineup.default and not built.lineup.problem.published:
@@ -110,8 +112,17 @@ def report(results: pd.DataFrame) -> None:
     for name in means.columns:
         rows_of = dict(list(held_out[held_out.dataset == name].groupby("model")))
         first = rows_of["default"]
-        values = {(m, metric): rows_of[m][metric].to_numpy() for m in ("default", PEER, "mnl") for metric in ("nll", "mrr")}
-        drawn = bootstrap({str(key): each for key, each in values.items()}, first.weight.to_numpy(), first.cluster.to_numpy(), seed=0)
+        values = {
+            (m, metric): rows_of[m][metric].to_numpy()
+            for m in ("default", PEER, "mnl")
+            for metric in ("nll", "mrr")
+        }
+        drawn = bootstrap(
+            {str(key): each for key, each in values.items()},
+            first.weight.to_numpy(),
+            first.cluster.to_numpy(),
+            seed=0,
+        )
         mean = {key: drawn[str(key)] for key in values}
         gains.append(100 * (mean["default", "nll"] / mean[PEER, "nll"] - 1))
         rows.append(
@@ -119,11 +130,15 @@ def report(results: pd.DataFrame) -> None:
                 name,
                 _with_interval(gains[-1], "+.1f", "%"),
                 _with_interval(mean["default", "mrr"] - mean[PEER, "mrr"], "+.3f"),
-                _with_interval(100 * (mean["default", "nll"] / mean["mnl", "nll"] - 1), "+.1f", "%"),
+                _with_interval(
+                    100 * (mean["default", "nll"] / mean["mnl", "nll"] - 1), "+.1f", "%"
+                ),
             ]
         )
     rows.append(["mean", _with_interval(np.mean(gains, 0), "+.1f", "%"), "", ""])
-    print_table(["default model", "NLL against LightGBM", "MRR against LightGBM", "NLL against MNL"], rows)
+    print_table(
+        ["default model", "NLL against LightGBM", "MRR against LightGBM", "NLL against MNL"], rows
+    )
 
     folded = results[results.dataset == "itinerary"].groupby("model", sort=False)
     rows = [
@@ -134,7 +149,9 @@ def report(results: pd.DataFrame) -> None:
     print_table(["itinerary, 5-fold", "NLL", "top-1", "top-5", "MRR"], rows)
     if "kl" in results:
         divergences = results.dropna(subset="kl").groupby("model", sort=False).kl.mean()
-        print_table(["mlba", "KL from the truth"], [[name, f"{kl:.4f}"] for name, kl in divergences.items()])
+        print_table(
+            ["mlba", "KL from the truth"], [[name, f"{kl:.4f}"] for name, kl in divergences.items()]
+        )
 
 
 def _with_interval(draws: Array, form: str, unit: str = "") -> str:
@@ -158,11 +175,16 @@ def main() -> None:
     ]
     if "itinerary" in asked.datasets:
         for seed, fold in ((seed, fold) for seed in asked.seeds for fold in range(FOLDS - 1)):
-            jobs += [Job("itinerary", seed, "default", fold), Job("itinerary", seed, "published", fold, ("mnl", "simpleh"))]
+            jobs += [
+                Job("itinerary", seed, "default", fold),
+                Job("itinerary", seed, "published", fold, ("mnl", "simpleh")),
+            ]
     asked.cache.mkdir(parents=True, exist_ok=True)
     left = [job for job in jobs if not (asked.cache / job.file).exists()]
     with joblib.parallel_config("loky", inner_max_num_threads=1):
-        joblib.Parallel(asked.workers, batch_size=1)(joblib.delayed(run_job)(job, asked.cache) for job in left)
+        joblib.Parallel(asked.workers, batch_size=1)(
+            joblib.delayed(run_job)(job, asked.cache) for job in left
+        )
     report(pd.concat(pd.read_parquet(asked.cache / job.file) for job in jobs))
 
 

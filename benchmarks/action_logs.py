@@ -44,7 +44,10 @@ def compare(
         folder = Path(scratch)
         prepare_folder(log, metadata, folder)
         spec = load_spec(folder / SPEC_FILE)
-        result = choicerank.train(spec, store=folder / "store", models=models, seed=seed)
+        result = choicerank.train(
+            folder / SPEC_FILE, store=folder / "store", models=models, seed=seed
+        )
+        assert result
         release = Release(Store(folder / "store").folder(spec.task, result.version))
         choices = load_choices(spec)
         assert choices.held_out is not None

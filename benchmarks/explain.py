@@ -81,7 +81,10 @@ def main() -> None:
         deadline = time.monotonic() + seconds
         with ThreadPoolExecutor(FLOODERS) as pool:
             floods = [pool.submit(flood, server.url, body, deadline) for _ in range(FLOODERS)]
-            print(f"/rank beside {FLOODERS} callers of /explain:", rank_latency(server, body, deadline))
+            print(
+                f"/rank beside {FLOODERS} callers of /explain:",
+                rank_latency(server, body, deadline),
+            )
         print("/explain statuses:", dict(sum((each.result() for each in floods), Counter[int]())))
 
 

@@ -48,7 +48,9 @@ def encoded(sets: list[tuple[Item, ...]]) -> tuple[Features, Tensor]:
 def fit(name: str, seed: int = 0) -> ChoiceModel:
     """MNL and the Deep Choice Model as published; the others in their order-free default form."""
     torch.manual_seed(seed)
-    shape = Shape(members=1, numbers=400, trends=0, levels=0, unknown=(), sets=5, typical=3, longest=3)
+    shape = Shape(
+        members=1, numbers=400, trends=0, levels=0, unknown=(), sets=5, typical=3, longest=3
+    )
     kind = MODELS[name]
     settings = kind.published_settings if name in ("mnl", "dcm") else kind.default_settings(shape)
     model = kind(shape, replace(settings or PUBLISHED, input_dropout=0))

@@ -60,7 +60,7 @@ class Stage(nn.Module):
             torch.onnx.export(
                 self,
                 self.example,
-                file,
+                file,  # type: ignore[arg-type]
                 dynamo=False,
                 input_names=list(self.axes),
                 dynamic_axes=self.axes,
@@ -85,13 +85,13 @@ def stages_of(model: ChoiceModel, features: Features) -> dict[str, Stage]:
         "pairs": Stage(
             model,
             lambda *x: [model.compared(*x)],
-            (left, (None, "set", "block", None)),
-            (right, (None, *_ROWS)),
+            (left, (None, None, "set", "block")),
+            (right, (None, None, "set", "alternative")),
         ),
         "solver": Stage(
             model,
             lambda *x: [model.exported_solver(*x)],
-            (pairs, ("set", "alternative", "alternative", None)),
+            (pairs, (None, "set", "alternative", "alternative")),
             (utility, _ROWS[:2]),
         ),
     }

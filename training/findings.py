@@ -39,7 +39,8 @@ def accuracy(
 
 
 def latency(model: Model, lineup: Lineup, budget: float) -> evidence.Latency:
-    matrix, seconds = sample_sets(lineup.problem, lineup.problem.shape.typical)[0], []
+    matrix = sample_sets(lineup.problem, lineup.problem.shape.typical)[0]
+    seconds: list[float] = []
     end = perf_counter() + 0.05
     while len(seconds) < 3 or perf_counter() < end:
         seconds.append(sum(model.score(matrix)[1:]))
@@ -79,7 +80,7 @@ def wrong_signs(model: Model, data: ChoiceSets, sets: Array) -> dict[str, float]
 
 
 def plain_logit(data: ChoiceSets, folds: Folds, seed: int) -> evidence.Logit:
-    """The published MNL, whose coefficients can be read: no penalty, and no column but the data's."""
+    """The published MNL, whose coefficients can be read: no penalty, and no derived column."""
     problem = Problem(data, folds, published=True, seed=seed)
     logit, featurizer = Logit(problem), problem.featurizer
     free = free_weights(logit, problem)
@@ -99,7 +100,7 @@ def plain_logit(data: ChoiceSets, folds: Folds, seed: int) -> evidence.Logit:
             if code != 1:
                 base = f" (against {levels[1]})" if feature.levels else ""
                 names[logit.pull.stop + unknown + code] = f"{feature.name} = {level}{base}"
-    shown = [names[at] for at in np.flatnonzero(free)]
+    shown = [names[at] for at in np.flatnonzero(free).tolist()]
     own = [feature.name for feature in data.schema.alternatives if feature.kind == "numeric"]
     price = price_feature(data.schema)
     return evidence.Logit(

@@ -12,7 +12,7 @@ from training.spec import load_spec
 def choices_for(release: Release, data: Source, *, labelled: bool) -> Choices:
     """The sets of a table that is laid out as the release's training data was."""
     spec = load_spec(release.manifest.spec)
-    notes = []
+    notes: list[str] = []
     if spec.history:
         from training.logs import table_for
 

@@ -129,8 +129,8 @@ class Run:
         for at, (sets, test) in enumerate(
             self.cross_validation(self.options.folds) if self.options.folds is not None else ()
         ):
-            with tempfile.TemporaryDirectory() as folder:
-                built = self.build(self.fit(sets, f"fold {at + 1}: "), Path(folder))
+            with tempfile.TemporaryDirectory() as scratch:
+                built = self.build(self.fit(sets, f"fold {at + 1}: "), Path(scratch))
                 tests.append(test)
                 predictions.append(built.predictions(test))
         sets, test = (np.arange(len(self.choices)), np.arange(0)) if tests else self.holdout()

@@ -61,9 +61,8 @@ def train(
     _show(result.metrics, result.default_model, result.notes)
     if result.optional:
         print(f"Optional in a request: {', '.join(result.optional)}.")
-    print(
-        f"Published {result.task} release {result.version}. Its report: {result.folder / REPORT_FILE}"
-    )
+    print(f"Published {result.task} release {result.version}.")
+    print(f"Its report: {result.folder / REPORT_FILE}")
     if result.version > 1:
         print(f"To serve it: choicerank promote {result.task} {result.version}")
 

@@ -21,7 +21,7 @@ _WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+")
 _TRUTH = {"true": "1", "false": "0"}
 
 # Takes one feature's values, None where missing, and gives `feature.width` columns of numbers.
-ColumnEncoder = Callable[[Sequence[Any]], Sequence[Any]]
+ColumnEncoder = Callable[[Any], Sequence[Any]]
 
 
 def level_of(value: object) -> str:

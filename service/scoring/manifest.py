@@ -12,12 +12,13 @@ FEATURES_FILE = "features.onnx"
 
 Runtime = Literal["onnx", "torchscript"]
 Solver = Literal["matrix_exponential", "linear_solve"]
+Method = Literal["dense", "chebyshev"]
 
 
 class ModelEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     stages: dict[Runtime, dict[str, str]] = {}  # the file of each stage, for each runtime
     solver: Solver | None = None
-    method: Literal["dense", "chebyshev"] | None = None
+    method: Method | None = None
     members: dict[str, float] = {}  # of a blend, with their weights
     max_alternatives: int | None = None
     position_pull: tuple[float, ...] = ()  # the score that display rank 1, 2, ... adds

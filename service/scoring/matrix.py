@@ -56,7 +56,7 @@ class _Flags:
         self._places = {level: at for at, level in enumerate(feature.levels)}
         self._cached_row = lru_cache(_CACHED_LISTS)(self._row)
 
-    def rows(self, values: Sequence[str | list[str | int] | None]) -> Array:
+    def rows(self, values: Sequence[Any]) -> Array:
         keys = [tuple(value) if type(value) is list else value for value in values]
         rows = [
             self._cached_row(key)

@@ -47,8 +47,8 @@ class Model:
         self.entry = entry
         self.runtime = runtime
         self.max_alternatives = entry.max_alternatives
-        self._features = features
-        self._stages = stages
+        self.features = features
+        self.stages = stages
 
     def score(self, matrix: Array) -> Scored:
         """One set, `[alternative, column]`."""
@@ -66,7 +66,7 @@ class Model:
 
     def scores(self, features: Sequence[Array]) -> tuple[Array, float]:
         """Scores `[set, alternative]`, and the seconds spent in a solver."""
-        return self._stages["network"](*features)[0], 0.0
+        return self.stages["network"](*features)[0], 0.0
 
     def _sets_a_batch(self, size: int) -> int:
         return min(_ROWS_A_BATCH // size, _PAIRS_A_BATCH // size**2)
@@ -75,7 +75,7 @@ class Model:
         if self.max_alternatives and matrices.shape[1] > self.max_alternatives:
             limit = f"{self.name} takes at most {self.max_alternatives}, not {matrices.shape[1]}"
             raise LimitError(limit, "alternatives")
-        scores, solver_seconds = self.scores(self._features(matrices))
+        scores, solver_seconds = self.scores(self.features(matrices))
         return softmax(scores), solver_seconds
 
 
@@ -83,29 +83,31 @@ class PairModel(Model):
     """Compares every pair of alternatives, then solves for the dynamics that this defines."""
 
     def scores(self, features: Sequence[Array]) -> tuple[Array, float]:
-        tilt, utility, left, right = self._stages["network"](*features)
-        pairs = self._compare(left, right)
+        tilt, utility, left, right = self.stages["network"](*features)
+        pairs = self.compare(left, right)
         started = perf_counter()
-        (solved,) = self._stages["solver"](pairs, utility)
-        if self.entry.solver == "linear_solve":
-            solved = log_stationary(solved)
+        solved = self.solve(pairs, utility)
         return solved + tilt, perf_counter() - started
 
-    def _compare(self, left: Array, right: Array) -> Array:
-        """Sides `[member, set, alternative, width]` to `[set, i, j, output]`, block by block."""
-        compare = self._stages["pairs"]
-        members, sets, size, width = left.shape
+    def solve(self, pairs: Array, utility: Array) -> Array:
+        (solved,) = self.stages["solver"](pairs, utility)
+        return log_stationary(solved) if self.entry.solver == "linear_solve" else solved
+
+    def compare(self, left: Array, right: Array) -> Array:
+        """Sides `[member, width, set, alternative]` to `[output, set, i, j]`, block by block."""
+        compare = self.stages["pairs"]
+        members, width, sets, size = left.shape
         rows = max(1, _CELLS_A_BLOCK // (members * size * width))
         if rows >= sets * size:
             return compare(left, right)[0]
 
         def by_rows(chosen: slice) -> Array:
-            starts, others = range(0, size, rows), np.ascontiguousarray(right[:, chosen])
-            blocks = [compare(left[:, chosen, at : at + rows], others)[0] for at in starts]
-            return np.concatenate(blocks, axis=1)
+            starts, others = range(0, size, rows), np.ascontiguousarray(right[:, :, chosen])
+            blocks = [compare(left[:, :, chosen, at : at + rows], others)[0] for at in starts]
+            return np.concatenate(blocks, axis=2)
 
         step = max(1, rows // size)
-        return np.concatenate([by_rows(slice(at, at + step)) for at in range(0, sets, step)])
+        return np.concatenate([by_rows(slice(at, at + step)) for at in range(0, sets, step)], 1)
 
 
 def log_stationary(rates: Array) -> Array:

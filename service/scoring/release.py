@@ -32,7 +32,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 class Release:
-    """Models load on first use. `runtime` picks H-Net's; by default TorchScript if torch is here."""
+    """Models load on first use. `runtime` is H-Net's: by default TorchScript, given torch."""
 
     def __init__(self, folder: Path, *, runtime: Runtime | None = None) -> None:
         self.folder = folder

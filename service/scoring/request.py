@@ -70,8 +70,8 @@ class RequestReader:
             request = self._decode_exactly(body)
         except (ValueError, RecursionError):
             request = decoded(self._decode_leniently, body)
-            return self._encode(request, request)
-        return self._encode(request, Raw(body))
+            return self.encode(request, request)
+        return self.encode(request, Raw(body))
 
     def convert(self, request: Any) -> ChoiceSet:
         """From Python objects, numpy's and dates among them."""
@@ -107,7 +107,8 @@ class RequestReader:
         if size > self.max_alternatives:
             raise LimitError(f"at most {self.max_alternatives}, not {size}", "alternatives")
 
-    def _encode(self, request: Any, known: Raw | Struct) -> ChoiceSet:
+    def encode(self, request: Any, known: Raw | Struct | None = None) -> ChoiceSet:
+        """From an instance of `request_type`."""
         size = len(request.alternatives)
         self._check_size(size)
         ids, *fields = zip(*map(astuple, request.alternatives), strict=True) if size else [()]

@@ -1,4 +1,4 @@
-"""What every model keeps to, in every preset and runtime. A new model is covered as it is listed."""
+"""What every model of the registry keeps to, in every preset and runtime."""
 
 import json
 from types import SimpleNamespace
@@ -23,8 +23,6 @@ from training.run import Run
 from training.simulate import simulate
 from training.spec import load_spec
 
-pytestmark = pytest.mark.xdist_group("contract")
-
 CASES = [
     (preset, name, runtime)
     for preset in PRESETS
@@ -44,7 +42,9 @@ def trained(tmp_path_factory):
     releases = {}
     for preset in PRESETS:
         store = Store(tmp_path_factory.mktemp(preset))
-        run = Run(load_spec(spec), table, Options(preset=preset, max_epochs=2), store, lambda *_: None)
+        run = Run(
+            load_spec(spec), table, Options(preset=preset, max_epochs=2), store, lambda *_: None
+        )
         lineup = run.fit(run.holdout()[0])
         # So brief a fit leaves the networks near the logit, where every check would be easy.
         torch.manual_seed(0)
@@ -80,7 +80,9 @@ def a_set(case, size):
 @given(data=st.data(), size=st.sampled_from([1, 2, 9, 70]))
 def test_any_finite_input_gives_probabilities(case, data, size):
     matrix, schema = a_set(case, size), case.release.schema
-    numeric = [schema.columns()[f.name][0] for f in schema.features if f.kind in ("numeric", "date")]
+    numeric = [
+        schema.columns()[f.name][0] for f in schema.features if f.kind in ("numeric", "date")
+    ]
     values = st.floats(allow_nan=False, allow_infinity=False) | st.sampled_from([1e39, -1.7e308])
     cells = st.tuples(st.integers(0, len(matrix) - 1), st.sampled_from(numeric), values)
     for row, column, value in data.draw(st.lists(cells, max_size=12)):
@@ -96,7 +98,9 @@ def test_padding_changes_nothing(case):
     batch = batches.take(np.arange(20))
     assert not batch.mask.all()
     weights = case.model.entry.members or {case.name: 1}
-    scores = sum(w * fitted[name].model.served(batch.features, batch.mask) for name, w in weights.items())
+    scores = sum(
+        w * fitted[name].model.served(batch.features, batch.mask) for name, w in weights.items()
+    )
     padded = softmax(masked(scores, batch.mask).numpy())
     for at, size in enumerate(batches.sizes[:20]):
         alone = case.model.score(batches.data.matrices(batches.sets[[at]])[0]).probabilities
@@ -109,12 +113,18 @@ def test_shuffling_changes_nothing(case, size):
     matrix, order = a_set(case, size), np.roll(np.random.default_rng(0).permutation(size), 1)
     order = order if size > 2 else np.array([1, 0])
     shuffled = case.model.score(matrix[order]).probabilities
-    np.testing.assert_allclose(shuffled, case.model.score(matrix).probabilities[order], atol=1e-5, rtol=0)
+    np.testing.assert_allclose(
+        shuffled, case.model.score(matrix).probabilities[order], atol=1e-5, rtol=0
+    )
 
 
 @every_default_model
 @settings(max_examples=25)
-@given(size=st.integers(2, 30), offer=st.integers(0, 29), prices=st.lists(st.floats(-10, 2000), max_size=8))
+@given(
+    size=st.integers(2, 30),
+    offer=st.integers(0, 29),
+    prices=st.lists(st.floats(-10, 2000), max_size=8),
+)
 def test_a_cheaper_offer_is_never_less_likely(case, size, offer, prices):
     prices = sorted([1, *prices, 5000])
     matrices = np.repeat(a_set(case, size)[None], len(prices), 0)
@@ -129,11 +139,15 @@ def test_http_predict_and_python_agree(case):
     table, schema = case.table[case.table.search <= 6], case.release.schema
     ranker = choicerank.load("hotel", case.name, store=case.store.root)
     predicted = ranker.predict(table.drop(columns=["booked", "shown_at_rank"]))
-    with TestClient(create_app(Settings(store=case.store.root, runtime=case.model.runtime))) as client:
+    with TestClient(
+        create_app(Settings(store=case.store.root, runtime=case.model.runtime))
+    ) as client:
         while not client.get("/readyz").is_success:
             pass
         for search, rows in table.groupby("search"):
-            records = json.loads(rows.rename(columns={"offer": "id"}).to_json(orient="records", date_format="iso"))
+            records = json.loads(
+                rows.rename(columns={"offer": "id"}).to_json(orient="records", date_format="iso")
+            )
             context = {feature.name: records[0][feature.name] for feature in schema.context}
             body = {"context": context, "alternatives": records}
             answer = client.post("/rank", json=body, headers={"X-Model": case.name}).json()
@@ -141,7 +155,9 @@ def test_http_predict_and_python_agree(case):
             in_python = {each.id: each.probability for each in ranker.rank(records, context)}
             from_file = predicted[predicted.set_id.astype(int) == search]
             assert in_python == pytest.approx(expected, abs=1e-5)
-            assert dict(zip(from_file.alternative_id, from_file.probability, strict=True)) == pytest.approx(expected, abs=1e-5)
+            assert dict(
+                zip(from_file.alternative_id, from_file.probability, strict=True)
+            ) == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_published_transformer_refuses_a_set_longer_than_it_has_seen(trained):

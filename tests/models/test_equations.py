@@ -12,7 +12,9 @@ from training.models.features import Features
 from training.models.settings import Shape
 
 CONTEXT, OWN = 2, 4
-SHAPE = Shape(members=1, numbers=OWN + CONTEXT, trends=0, levels=0, unknown=(), sets=9, typical=9, longest=9)
+SHAPE = Shape(
+    members=1, numbers=OWN + CONTEXT, trends=0, levels=0, unknown=(), sets=9, typical=9, longest=9
+)
 
 
 def randomised(name, *, published, scale=0.3):
@@ -32,10 +34,10 @@ def probabilities(model, context, offers):
 def as_plain_network(pairs, activation):
     """The same weights in one network over [c, a_i, a_j]."""
     f = plain.network(CONTEXT + 2 * OWN, pairs.outputs, activation).requires_grad_(False)
-    left, right = pairs.left.weight[0], pairs.right.weight[0]
+    left, right = pairs.first.weight[0].chunk(2, 1)
     f[0].weight[:] = torch.cat([left[OWN:] + right[OWN:], left[:OWN], right[:OWN]]).T
-    f[0].bias[:] = (pairs.left.bias + pairs.right.bias).flatten()
-    for layer, ours in zip(f[2::2], pairs.layers, strict=True):
+    f[0].bias[:] = pairs.first.bias.view(2, -1).sum(0)
+    for layer, ours in zip(f[2::2], [*pairs.hidden, pairs.output], strict=True):
         layer.weight[:], layer.bias[:] = ours.weight[0].T, ours.bias.flatten()
     return f
 

@@ -74,6 +74,16 @@ def test_chebyshev_is_the_exponential_of_the_bounded_matrix(chebyshev, seed, siz
     assert np.abs(chebyshev(*parts(matrix, state))[0][0] - expected).max() < 1e-5
 
 
+def test_the_series_gradient_matches_finite_differences():
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, dtype=torch.float64) for shape in [(2, 3, 3), (2, 3, 3), (2, 3)]]
+
+    def evolved(real, imaginary, state):
+        return propagator.chebyshev(real + real.mT, imaginary - imaginary.mT, state)
+
+    assert torch.autograd.gradcheck(evolved, [each.requires_grad_() for each in inputs])
+
+
 @settings(max_examples=30)
 @given(SEEDS, SIZES, st.sampled_from([0, 0.01, 5, 1e4]), st.booleans())
 def test_dense_is_the_exponential(seed, size, scale, rank_one):

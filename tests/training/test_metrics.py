@@ -16,7 +16,12 @@ def outcomes(counts, sizes):
 @given(st.lists(st.integers(1, 3), min_size=1, max_size=6))
 def test_a_tie_scores_the_mean_of_all_its_orders(weights):
     size = len(weights)
-    ranks = np.array([1 + sorted(order, key=lambda at: -weights[at]).index(0) for order in permutations(range(size))])
+    ranks = np.array(
+        [
+            1 + sorted(order, key=lambda at: -weights[at]).index(0)
+            for order in permutations(range(size))
+        ]
+    )
     found = summarise(outcomes(np.eye(size)[0], [size]).score(np.array(weights) / sum(weights)))
     expected = {"top1": (ranks == 1).mean(), "top5": (ranks <= 5).mean(), "mrr": (1 / ranks).mean()}
     assert {key: found[key] for key in expected} == pytest.approx(expected)
@@ -31,6 +36,11 @@ def test_counts_weigh_as_so_many_choices():
 
 def test_the_baselines():
     chosen_second = outcomes([0, 1, 0, 0], [4])
-    found = {name: summarise(chosen_second.score(*given)) for name, given in chosen_second.baselines().items()}
-    assert found["uniform"] == pytest.approx({"nll": np.log(4), "top1": 0.25, "top5": 1, "mrr": 25 / 48})
+    found = {
+        name: summarise(chosen_second.score(*given))
+        for name, given in chosen_second.baselines().items()
+    }
+    assert found["uniform"] == pytest.approx(
+        {"nll": np.log(4), "top1": 0.25, "top5": 1, "mrr": 25 / 48}
+    )
     assert found["as listed"] == {"top1": 0, "top5": 1, "mrr": 0.5}

@@ -27,7 +27,9 @@ def train(store, data=TABLE, spec=SPEC, **options):
 
 def written(folder, table=TABLE, spec=SPEC):
     table.to_csv(folder / "searches.csv", index=False)
-    (folder / "spec.toml").write_text(tomli_w.dumps(spec | {"data": spec["data"] | {"path": "searches.csv"}}))
+    (folder / "spec.toml").write_text(
+        tomli_w.dumps(spec | {"data": spec["data"] | {"path": "searches.csv"}})
+    )
     return folder / "spec.toml"
 
 
@@ -55,7 +57,9 @@ def test_test_sets_influence_nothing(tmp_path):
     changed, late = TABLE.copy(), TABLE.search > 240
     changed.loc[late, ["price", "airline"]] = [12345.0, "Unheard"]
     options = {"spec": spec, "models": ["mnl", "dcm", "gbdt", "blend"], "max_epochs": 3}
-    first, second = (Release(train(tmp_path, table, **options).folder).manifest for table in (TABLE, changed))
+    first, second = (
+        Release(train(tmp_path, table, **options).folder).manifest for table in (TABLE, changed)
+    )
     assert first.models["mnl"].metrics != second.models["mnl"].metrics
     assert first.checksums | {"report.html": ""} == second.checksums | {"report.html": ""}
     assert (first.schema, first.default_model) == (second.schema, second.default_model)
@@ -99,7 +103,10 @@ def test_published_mnl_reproduces_the_exact_values_for_arc(shared_data, tmp_path
     train(tmp_path, None, spec, preset="published", test_share=0)
     logit = reports[0].logit
     errors = np.sqrt(np.diag(logit.covariance))
-    found = {name: (value, error) for (name, value), error in zip(logit.coefficients, errors, strict=True)}
+    found = {
+        name: (value, error)
+        for (name, value), error in zip(logit.coefficients, errors, strict=True)
+    }
     assert found["fare_hy"] == pytest.approx((-0.00117501, 0.0000282895), rel=1e-3)
     assert found["elapsed_time"] == pytest.approx((-0.00608684, 0.000111420), rel=1e-3)
     assert found["nb_cnxs"] == pytest.approx((-2.94718, 0.0254458), rel=1e-3)
@@ -113,7 +120,12 @@ def test_published_mnl_reproduces_the_exact_values_for_arc(shared_data, tmp_path
 def test_constant_and_collinear_columns_are_named(tmp_path, preset):
     table = TABLE.assign(hours=TABLE.duration / 60, fee=5)
     numeric = [*SPEC["alternatives"]["numeric"], "hours", "fee"]
-    result = train(tmp_path, table, SPEC | {"alternatives": SPEC["alternatives"] | {"numeric": numeric}}, preset=preset)
+    result = train(
+        tmp_path,
+        table,
+        SPEC | {"alternatives": SPEC["alternatives"] | {"numeric": numeric}},
+        preset=preset,
+    )
     assert "Constant within every set: fee." in result.notes
     assert "Collinear with other columns: hours." in result.notes
     assert result.metrics["mnl"]["nll"] < result.metrics["uniform"]["nll"]
@@ -145,7 +157,9 @@ def test_an_export_that_differs_is_not_published(tmp_path, monkeypatch):
     assert files_in(tmp_path) == before
 
 
-def test_an_interrupted_search_resumes_and_ends_with_a_fit_on_all_development_sets(tmp_path, monkeypatch):
+def test_an_interrupted_search_resumes_and_ends_with_a_fit_on_all_development_sets(
+    tmp_path, monkeypatch
+):
     trials, refits, real, refit = [], [], tuning._run, Fitter.refit
 
     def interrupted_once(study, trial, *rest):
@@ -171,9 +185,13 @@ def test_an_interrupted_search_resumes_and_ends_with_a_fit_on_all_development_se
 def test_the_command_line_cross_validates_and_evaluates(tmp_path):
     spec, store = written(tmp_path), ["--store", tmp_path / "store"]
     trained = command("train", spec, "--models", "mnl", "--folds", 3, *store)
-    assert all(word in trained.stdout for word in ("mnl (default)", "uniform", "as listed", "3 folds"))
+    assert all(
+        word in trained.stdout for word in ("mnl (default)", "uniform", "as listed", "3 folds")
+    )
     held_out = Release(tmp_path / "store/itinerary/1").manifest.models["mnl"].metrics
-    found = json.loads(command("evaluate", "itinerary", tmp_path / "searches.csv", "--json", *store).stdout)["metrics"]
+    found = json.loads(
+        command("evaluate", "itinerary", tmp_path / "searches.csv", "--json", *store).stdout
+    )["metrics"]
     assert found["mnl"]["nll"] < held_out["nll"] < found["uniform"]["nll"]
     refused = command("train", spec, "--models", "mnl,nonesuch", *store)
     assert refused.returncode == 1
@@ -194,8 +212,24 @@ def test_two_trainings_at_once_each_publish(tmp_path):
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="this torch has no distributed")
 def test_two_torchrun_processes_match_one_and_publish_one_release(tmp_path):
     spec = written(tmp_path, *simulate("itinerary", 2500, alternatives=5))
-    arguments = "train", spec, "--models", "mnl,pcmc", "--max-epochs", 10, "--json", "--store", tmp_path / "two"
-    torchrun = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"
+    arguments = (
+        "train",
+        spec,
+        "--models",
+        "mnl,pcmc",
+        "--max-epochs",
+        10,
+        "--json",
+        "--store",
+        tmp_path / "two",
+    )
+    torchrun = (
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    )
     two = command(*arguments, launcher=torchrun, timeout=300)
     assert two.returncode == 0, two.stderr
     assert Store(tmp_path / "two").versions("itinerary") == [1]

@@ -63,10 +63,8 @@ class Column:
 
     def numbers(self) -> Array:
         """NaN where missing."""
-        if _is_number(self.cells.type):
-            numbers = self._plain_numbers()
-        else:
-            numbers = self.notation.plain_numbers(self.cells)
+        stored = _is_number(self.cells.type)
+        numbers = self._plain_numbers() if stored else self.notation.plain_numbers(self.cells)
         if numbers is None:
             numbers = self._parsed(self.notation.numbers)
         if numbers.dtype.kind == "f":

@@ -24,9 +24,9 @@ _SETS_A_BLOCK = 20_000
 def read_values(column: Column, feature: Feature) -> Values:
     if feature.kind == "list":
         return column.level_lists(feature.separator)
-    return {"numeric": column.numbers, "date": column.days, "categorical": column.levels}[
-        feature.kind
-    ]()
+    if feature.kind == "categorical":
+        return column.levels()
+    return column.days() if feature.kind == "date" else column.numbers()
 
 
 def absent_values(feature: Feature, size: int) -> Values:

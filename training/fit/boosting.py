@@ -66,9 +66,8 @@ def _prepare(model: BoostedTrees, problem: Problem, held_out: Array) -> list[_Me
     cells = np.cumsum(batches.sizes[order]) * (2 * sum(batches.widths) + _MAX_DUMMIES)
     places = np.sort(order[cells <= _MAX_CELLS])
     sample = list(batches.in_order(order[:2000]))
-    seen = sum(
-        b.features.levels[b.mask].flatten().bincount(minlength=model.shape.levels) for b in sample
-    )
+    levels = torch.cat([batch.features.levels[batch.mask] for batch in sample])
+    seen = levels.flatten().bincount(minlength=model.shape.levels)
     frequent = [
         at for at in seen.argsort(descending=True, stable=True)[:_MAX_DUMMIES] if seen[at] >= 20
     ]

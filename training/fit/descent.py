@@ -7,6 +7,7 @@ and stop together at the best out-of-fold NLL.
 from collections.abc import Iterator
 from contextlib import nullcontext
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,6 +44,8 @@ class Descent:
         self.model, self.batches = model.train(), problem.batches
         self.average = deepcopy(model).eval()
         self.steps = 0
+        # Once it has freed a block this large, glibc reuses smaller ones instead of mapping anew.
+        np.empty(30 * 2**20, np.uint8)
         self._device = model.linear.pull.device
         self._learns = torch.from_numpy(learns).to(self._device)
         self._places = np.flatnonzero(learns.any(0))
@@ -52,9 +55,9 @@ class Descent:
         choices = (learns * self.batches.weights).sum()
         self._choices_a_step = float(choices / len(learns) / self.steps_an_epoch)
         self._ridge = ridge / float(choices / len(learns))
-        self._parameters = list(model.parameters())
-        self._averaged = list(self.average.parameters())
-        self._likelihood: nn.Module = Likelihood(model)
+        self._parameters: list[Tensor] = list(model.parameters())
+        self._averaged: list[Tensor] = list(self.average.parameters())
+        self._likelihood: Any = Likelihood(model)
         self._rank, self._world = 0, 1
         if distributed.is_initialized():
             self._rank, self._world = distributed.get_rank(), distributed.get_world_size()
@@ -63,8 +66,9 @@ class Descent:
             )
         # The linear part keeps the logit's ridge in place of weight decay.
         others = [p for name, p in model.named_parameters() if not name.startswith("linear.")]
+        linear: dict[str, Any] = {"params": model.linear.parameters(), "weight_decay": 0}
         self._optimizer = torch.optim.AdamW(
-            [{"params": others}, {"params": model.linear.parameters(), "weight_decay": 0}],
+            [{"params": others}, linear],
             lr=model.settings.learning_rate,
             weight_decay=model.settings.weight_decay,
             fused=True,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -90,9 +91,8 @@ def _fit_each(
     )
     if workers <= 1:
         for at, name in enumerate(names):
-            yield _fit(
-                fitter, name, options, studies, lambda text, at=at: progress(text, at / len(names))
-            )
+            say = partial(_say, progress, at / len(names))
+            yield _fit(fitter, name, options, studies, say)
         return
     # The dearest start first, so that the workers end together.
     left = sorted(names, key=lambda name: -len(MODELS[name].searched))
@@ -105,6 +105,10 @@ def _fit_each(
             left.remove(name)
             progress(", ".join(left), 1 - len(left) / len(names))
             yield name, fitted
+
+
+def _say(progress: Progress, share: float, text: str) -> None:
+    progress(text, share)
 
 
 def _fit(

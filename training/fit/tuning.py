@@ -12,6 +12,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
 from training.fit.model import Fitter
@@ -44,7 +45,7 @@ def tune(
     """Finished trials are kept in `folder`, so an interrupted search goes on where it was."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     folder.mkdir(parents=True, exist_ok=True)
-    journal = optuna.storages.journal.JournalFileBackend(str(folder / f"{name}.log"))
+    journal = JournalFileBackend(str(folder / f"{name}.log"))
     study = optuna.create_study(
         study_name=name,
         storage=optuna.storages.JournalStorage(journal),

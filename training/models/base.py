@@ -1,12 +1,12 @@
 """What the models have in common. Tensors are `[member, set, alternative]` unless named."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from service.scoring.manifest import Runtime, Solver
+from service.scoring.manifest import Method, Runtime, Solver
 from training.models.features import Features
 from training.models.layers import Dense, Inputs
 from training.models.settings import Settings, Shape
@@ -59,7 +59,7 @@ class ChoiceModel(nn.Module):
     published_settings: ClassVar[Settings | None] = None  # None where there is no paper
     searched: ClassVar[tuple[str, ...]] = ()  # the settings that tuning may change
     solver: ClassVar[Solver | None] = None
-    method: Literal["dense", "chebyshev"] | None = None
+    method: Method | None = None
     runtimes: tuple[Runtime, ...] = ("onnx",)
     max_alternatives: int | None = None
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from service.scoring.manifest import Method
 from service.scoring.model import PROBABILITY_FLOOR
 from training.models import propagator
 from training.models.base import masked
@@ -16,19 +17,19 @@ class HamiltonianModel(PairModel):
     """p = |exp(-i·t·H)·s|², where H is made of the pairs' real and imaginary outputs."""
 
     solver = "matrix_exponential"
-    method = "chebyshev"
+    method: Method = "chebyshev"
     outputs = 2
     time: Tensor | float
 
     def solve(self, pairs: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
         if mask is not None:
-            pairs = pairs * (mask[:, :, None] & mask[:, None, :])[..., None]
+            pairs = pairs * (mask[:, :, None] & mask[:, None, :])
         if self.settings.published:
-            real, imaginary = (pairs * self.time).unbind(3)
+            real, imaginary = (pairs * self.time).unbind(0)
             real, imaginary = real.triu() + real.triu(1).transpose(1, 2), imaginary.triu(1)
         else:
-            size = pairs.shape[1] if mask is None else mask.sum(1)[:, None, None, None]
-            real, imaginary = (pairs * (self.time / size)).unbind(3)
+            size = pairs.shape[2] if mask is None else mask.sum(1)[:, None, None]
+            real, imaginary = (pairs * (self.time / size)).unbind(0)
             real = real + real.transpose(1, 2)
         imaginary = imaginary - imaginary.transpose(1, 2)
         state = (masked(self.start(utility), mask).log_softmax(1) / 2).exp()

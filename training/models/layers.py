@@ -29,13 +29,14 @@ class Dense(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if torch.jit.is_tracing():  # broadcasting exports as two operations, reshaping as ten
             return x @ self.weight[:, None] + self.bias[:, None]
-        return self.on_rows(x.flatten(1, 2)).unflatten(1, x.shape[1:3])
+        return (x.flatten(1, 2) @ self.weight).add_(self.bias).unflatten(1, x.shape[1:3])
 
-    def on_rows(self, x: Tensor) -> Tensor:
-        """`[member, row, inputs]`; a lone member may drop its axis, which runtimes fuse better."""
+    def on_columns(self, x: Tensor) -> Tensor:
+        """`[member, inputs, column]`. A lone member drops its axis, which runtimes fuse better."""
+        weight, bias = self.weight.transpose(1, 2), self.bias.transpose(1, 2)
         if x.dim() == 2:
-            return torch.addmm(self.bias[0, 0], x, self.weight[0])
-        return (x @ self.weight).add_(self.bias)
+            return torch.addmm(bias[0], weight[0], x)
+        return (weight @ x).add_(bias)
 
 
 class Inputs(nn.Module):
@@ -62,4 +63,6 @@ class Inputs(nn.Module):
             embedded = self.embeddings[levels].permute(3, 0, 1, 2, 4)
             x = torch.cat([x, embedded.flatten(3)], -1)
         # A column is dropped for a whole set, so that its alternatives are still compared fairly.
-        return x * F.dropout(torch.ones_like(x[:, :, :1]), self.dropout) if dropping else x
+        if dropping:
+            x = x * torch.rand_like(x[:, :, :1]).ge_(self.dropout).div_(1 - self.dropout)
+        return x

@@ -1,6 +1,7 @@
 """Models that compare every pair of alternatives and then solve for the probabilities."""
 
-from typing import ClassVar
+from collections.abc import Iterable
+from typing import ClassVar, cast
 
 import torch
 import torch.nn.functional as F
@@ -12,31 +13,44 @@ from training.models.layers import ACTIVATIONS, Dense
 from training.models.settings import Settings, Shape
 
 
-class PairNetwork(nn.Module):
-    """f(c, a_i, a_j). Its first layer is linear, so each side is computed once and then added."""
+class Comparison(nn.Module):
+    """`forward` takes both sides, and gives `[member, output, set, i, j]`."""
+
+    def sides(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """What each alternative adds as i and as j, `[member, width, set, alternative]`."""
+        raise NotImplementedError
+
+
+class PairNetwork(Comparison):
+    """f(c, a_i, a_j). Its first layer is linear, so each side is computed once and then added.
+
+    Pairs run along the last axis: narrow layers, and above all the output, are far quicker so.
+    """
 
     def __init__(self, members: int, inputs: int, outputs: int, settings: Settings) -> None:
         super().__init__()
-        self.width, self.outputs = settings.width, outputs
-        self.rows = (members, -1, self.width) if members > 1 else (-1, self.width)
+        width = settings.width
+        self.members, self.width, self.outputs = members, width, outputs
+        self.columns = (members, width, -1) if members > 1 else (width, -1)
         self.activation = ACTIVATIONS[settings.activation]
         self.dropout = settings.dropout
-        self.left = Dense(members, inputs, self.width)
-        self.right = Dense(members, inputs, self.width)
-        hidden = [Dense(members, self.width, self.width) for _ in range(settings.layers - 1)]
-        self.output = Dense(members, self.width, outputs, gain=1.0 if settings.published else 0.1)
-        self.layers = nn.ModuleList([*hidden, self.output])
+        self.first = Dense(members, inputs, 2 * width)
+        self.hidden = nn.ModuleList(
+            Dense(members, width, width) for _ in range(settings.layers - 1)
+        )
+        self.output = Dense(members, width, outputs, gain=1.0 if settings.published else 0.1)
 
     def sides(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return self.left(x), self.right(x)
+        both = self.first(x).permute(0, 3, 1, 2).contiguous()
+        left, right = both.split(self.width, 1)
+        return left, right
 
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
-        """`[member, set, i, width]` and `[member, set, j, width]` to `[member, set, i, j, out]`."""
-        x = self.activation(left[:, :, :, None] + right[:, :, None]).reshape(self.rows)
-        *hidden, output = self.layers.children()
-        for layer in hidden:
-            x = self.activation(layer.on_rows(self._dropped(x)))
-        return output.on_rows(self._dropped(x)).reshape(*left.shape[:3], -1, self.outputs)
+        x = self.activation(left[..., None] + right[:, :, :, None]).reshape(self.columns)
+        for layer in cast(Iterable[Dense], self.hidden):
+            x = self.activation(layer.on_columns(self._dropped(x)))
+        x = self.output.on_columns(self._dropped(x))
+        return x.reshape(self.members, self.outputs, -1, left.shape[3], right.shape[3])
 
     def _dropped(self, x: Tensor) -> Tensor:
         return F.dropout(x, self.dropout) if self.training and self.dropout else x
@@ -60,18 +74,18 @@ class PairModel(Network):
     def cells_a_pair(self) -> int:
         return self.shape.members * self.settings.width
 
-    def comparison(self) -> nn.Module:
+    def comparison(self) -> Comparison:
         return PairNetwork(self.shape.members, self.inputs.width, self.outputs, self.settings)
 
     def solve(self, pairs: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
-        """`[set, i, j, output]` and `[set, alternative]` to log-probabilities."""
+        """`[output, set, i, j]` and `[set, alternative]` to log-probabilities."""
         raise NotImplementedError
 
     def exported_solver(self, pairs: Tensor, utility: Tensor) -> Tensor:
         return self.solve(pairs, utility, None)
 
     def base(self, x: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
-        pairs = self.pairs(*self.pairs.sides(x)).flatten(0, 1)
+        pairs = self.pairs(*self.pairs.sides(x)).transpose(0, 1).flatten(1, 2)
         mask = None if mask is None else mask.repeat(self.shape.members, 1)
         return self.solve(pairs, utility.flatten(0, 1), mask).view_as(utility)
 
@@ -89,4 +103,4 @@ class PairModel(Network):
         return self.solve(self.compared(left, right), utility, mask) + tilt
 
     def pooled(self, values: Tensor) -> Tensor:
-        return torch.mean(values, 0) if self.shape.members > 1 else values.squeeze(0)
+        return torch.mean(values, 0) if self.shape.members > 1 else values[0]

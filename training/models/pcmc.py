@@ -32,7 +32,7 @@ class PCMCNet(PairModel):
 
     def exported_solver(self, pairs: Tensor, utility: Tensor) -> Tensor:
         """The rates `[set, i, j]`. Standard ONNX has no solve, so the server does the rest."""
-        f = pairs.squeeze(3)
+        f = pairs[0]
         if self.settings.published:
             return (f.relu() + EPSILON).double()
         half = utility / 2

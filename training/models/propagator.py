@@ -1,5 +1,7 @@
 """|exp(-iA)·s|² for a Hermitian A = real + i·imaginary, `[set, i, j]`, and a real s, `[set, i]`."""
 
+from typing import Any
+
 import torch
 from scipy.special import jv
 from torch import Tensor
@@ -21,13 +23,44 @@ def chebyshev(real: Tensor, imaginary: Tensor, state: Tensor) -> Tensor:
 
     A complex vector is the row [Re, Im], and multiplying it by -iA is then one real product.
     """
-    both = torch.cat([real, imaginary], 2)
-    norm = ((both * both).sum((1, 2), keepdim=True) + 1e-12).sqrt()
-    scale = -2 * (norm / RADIUS).tanh() / norm
-    step = torch.cat([torch.cat([imaginary, real], 2), torch.cat([-real, imaginary], 2)], 1) * scale
-    terms = [torch.cat([state, torch.zeros_like(state)], 1)[:, None]]
-    terms.append(terms[0] @ step / 2)
-    for _ in range(_TERMS - 2):
-        terms.append(terms[-1] @ step + terms[-2])
-    psi = _COEFFICIENTS.to(state.device) @ torch.cat(terms, 1)
+    top = torch.cat([imaginary, real], 2)
+    norm = ((top * top).sum((1, 2), keepdim=True) + 1e-12).sqrt()
+    step = torch.cat([top, torch.cat([-real, imaginary], 2)], 1) * (
+        (norm / -RADIUS).tanh() * 2 / norm
+    )
+    start = torch.cat([state, torch.zeros_like(state)], 1)[:, None]
+    psi = _Series.apply(step, start) if step.requires_grad else _sum(_terms(step, start))
     return (psi * psi).reshape(state.shape[0], 2, -1).sum(1)
+
+
+def _terms(step: Tensor, start: Tensor) -> Tensor:
+    """`[set, term, column]`"""
+    terms = [start, start @ step / 2]
+    for _ in range(_TERMS - 2):
+        terms.append(torch.baddbmm(terms[-2], terms[-1], step))
+    return torch.cat(terms, 1)
+
+
+def _sum(terms: Tensor) -> Tensor:
+    return _COEFFICIENTS.to(terms) @ terms
+
+
+class _Series(torch.autograd.Function):
+    """The recurrence run backwards gives the gradient by one outer product, not one a term."""
+
+    @staticmethod
+    def forward(context: Any, step: Tensor, start: Tensor) -> Tensor:
+        terms = _terms(step, start)
+        context.save_for_backward(step, terms)
+        return _sum(terms)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        step, terms = context.saved_tensors
+        adjoints = _COEFFICIENTS.to(terms)[0, :, None, None, None] * gradient
+        each = adjoints.unbind(0)
+        for k in range(_TERMS - 1, 1, -1):
+            each[k - 1].baddbmm_(each[k], step.mT)
+            each[k - 2].add_(each[k])
+        each[0].baddbmm_(each[1].div_(2), step.mT)
+        return terms[:, :-1].mT @ adjoints[1:, :, 0].transpose(0, 1), each[0]

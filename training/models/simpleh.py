@@ -9,25 +9,26 @@ from torch import Tensor, nn
 from training.models.base import Network
 from training.models.hnet import HamiltonianModel
 from training.models.layers import Dense
+from training.models.pairs import Comparison
 from training.models.settings import PUBLISHED, Settings, Shape
 
 
-class LinearComparison(nn.Module):
+class LinearComparison(Comparison):
     """δ + w·(a_i - a_j) as published; by default δ + i·w·(a_i - a_j), Hermitian as it stands."""
 
     def __init__(self, members: int, inputs: int, *, published: bool) -> None:
         super().__init__()
         self.score = Dense(members, inputs, 1, gain=0.1)
-        self.delta = nn.Parameter(torch.full((members, 1, 1, 1, 1), 0.1))
-        self.real = nn.Buffer(torch.tensor([1.0, 0.0]))
-        self.axis = nn.Buffer(torch.tensor([1.0, 0.0] if published else [0.0, 1.0]))
+        self.delta = nn.Parameter(torch.full((members, 1, 1, 1), 0.1))
+        self.real = nn.Buffer(torch.tensor([1.0, 0.0]).view(2, 1, 1))
+        self.axis = nn.Buffer(torch.tensor([1.0, 0.0] if published else [0.0, 1.0]).view(2, 1, 1))
 
     def sides(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        score = self.score(x) * self.axis
-        return score, -score
+        score = self.score(x).permute(0, 3, 1, 2) * self.axis
+        return score + self.delta * self.real, -score
 
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
-        return left[:, :, :, None] + right[:, :, None] + self.delta * self.real
+        return left[..., None] + right[:, :, :, None]
 
 
 class SimpleH(HamiltonianModel):
@@ -39,6 +40,9 @@ class SimpleH(HamiltonianModel):
     def default_settings(cls, shape: Shape) -> Settings:
         return Settings(input_dropout=0.0, weight_decay=0.1)
 
-    def comparison(self) -> nn.Module:
+    def cells_a_pair(self) -> int:
+        return 6 * self.shape.members
+
+    def comparison(self) -> Comparison:
         published = self.settings.published
         return LinearComparison(self.shape.members, self.inputs.width, published=published)

@@ -105,7 +105,11 @@ def _learning(models: dict[str, ModelEvidence], styles: dict[str, str]) -> dict[
             ("training", f"{styles[name]} dashed", each.train_nll),
             ("validation", styles[name], each.validation_curve),
         ]
-        lines = [Line(*key, range(1, len(nll) + 1), nll) for *key, nll in curves if len(nll) > 1]
+        lines = [
+            Line(part, style, range(1, len(nll) + 1), nll)
+            for part, style, nll in curves
+            if len(nll) > 1
+        ]
         if lines:
             charts[name] = Chart(lines, 170, 130, steps=True)
     return charts

@@ -36,7 +36,7 @@ def set_and_choice(
         for chosen in choices or (each for each in columns if each.binary)
         if sets is not chosen and (choices or single_choice_share(sets, chosen) > 0.6)
     ]
-    return max(pairs, key=lambda pair: _fit(*pair, columns), default=None)
+    return max(pairs, key=lambda pair: _fit(pair[0], pair[1], columns), default=None)
 
 
 def _could_be_sets(column: Profile) -> bool:

@@ -1,0 +1,67 @@
+"""KServe's Python model server, with our validation and encoding, and with its logs off.
+
+It runs in an environment of its own: `python -m benchmarks.speed.kserve_peer RELEASE PORT`.
+"""
+
+import logging
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+import kserve
+import msgspec
+import numpy as np
+import torch
+from kserve.protocol.rest.server import RESTServer
+
+from benchmarks.speed.baseline import PlainModel
+from service.scoring.release import Release
+from service.scoring.request import RequestReader
+
+
+class Peer(kserve.Model):
+    """`mnl` runs the release's ONNX files, and the others the plain implementation."""
+
+    def __init__(self, release: Release, name: str) -> None:
+        super().__init__(name)
+        self.reader, self.mnl = RequestReader(release.schema), release.model("mnl")
+        self.plain = None if name == "mnl" else PlainModel(release.schema, name).eval()
+        self.ready = True
+
+    def predict(self, payload: Any, headers: Any = None) -> dict[str, Any]:
+        ids, matrix, top_k, _ = self.reader.encode(
+            msgspec.convert(payload, self.reader.request_type)
+        )
+        if self.plain:
+            with torch.inference_mode():
+                shares = self.plain(torch.from_numpy(matrix)).numpy()
+        else:
+            shares = self.mnl.score(matrix).probabilities
+        values, order = shares.tolist(), np.argsort(-shares, kind="stable")[:top_k].tolist()
+        ranking = [
+            {"id": ids[at], "rank": rank, "probability": values[at]}
+            for rank, at in enumerate(order, 1)
+        ]
+        return {"request_id": uuid.uuid4().hex, "model": self.name, "ranking": ranking}
+
+
+def main(folder: str, port: str) -> None:
+    logging.disable()
+    torch.set_num_threads(1)
+    server = kserve.ModelServer(enable_grpc=False, enable_latency_logging=False)
+    for name in ("mnl", "pcmc", "hnet"):
+        server.register_model(Peer(Release(Path(folder)), name))
+    # Started by hand, since `ModelServer.start` would listen on every address.
+    parts = server.dataplane, server.model_repository_extension
+    rest = RESTServer("kserve.model_server:app", *parts, int(port), event_loop="uvloop")
+    rest.config.host, rest.config.access_log = "127.0.0.1", False
+    logging.getLogger("uvicorn.access").handlers, logging.getLogger("uvicorn.access").propagate = (
+        [],
+        False,
+    )
+    rest.run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
