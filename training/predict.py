@@ -1,9 +1,13 @@
 """Scoring every choice set of a table with a release."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
 import numpy as np
 import pandas as pd
 
 from service.scoring.release import Release
+from service.scoring.runtime import Array
 from training.data.choices import Choices, load_choices
 from training.data.files import Source
 from training.spec import load_spec
@@ -32,11 +36,15 @@ def predict(release: Release, data: Source, model: str | None = None) -> pd.Data
     choices = choices_for(release, data, labelled=False)
     sets = choices.encode(release.schema)
     probabilities, ranks = np.empty(len(sets.counts)), np.empty(len(sets.counts), np.int64)
-    for batch in sets.by_size(np.arange(len(sets))):
+
+    def score(batch: Array) -> None:
         rows, _ = sets.grid(batch)
         probabilities[rows] = scored = scorer.score_sets(sets.matrices(batch))
         best_first = np.argsort(-scored, kind="stable")
         ranks[np.take_along_axis(rows, best_first, 1)] = np.arange(1, rows.shape[1] + 1)
+
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        list(pool.map(score, sets.by_size(np.arange(len(sets)))))
     result = pd.DataFrame(
         {
             "set_id": np.repeat(choices.set_ids, np.diff(sets.offsets)),

@@ -15,6 +15,7 @@ from service.scoring.manifest import ModelEntry, Runtime
 from service.scoring.runtime import Array, Stage
 
 PROBABILITY_FLOOR = 1e-9  # rounding or interference can take a solver's answer to zero
+_TIE = 1e-5  # scores this close differ by rounding alone
 _CELLS_A_BLOCK = 220_000  # a block's activations stay in the processor's cache
 _ROWS_A_BATCH = 2048
 _PAIRS_A_BATCH = 65_536
@@ -30,6 +31,20 @@ def softmax(scores: Array) -> Array:
     weights = np.exp(scores - scores.max(-1, keepdims=True), dtype=np.float64)
     weights /= weights.sum(-1, keepdims=True)
     return weights
+
+
+def levelled(scores: Array) -> Array:
+    """Makes near ties exact: a runtime rounds identical offers by their place in the list."""
+    ordered = scores.copy()
+    ordered.sort()
+    close = ordered[:, 1:] - ordered[:, :-1] < _TIE
+    if not np.count_nonzero(close):
+        return scores
+    firsts = np.zeros(scores.shape, int)
+    firsts[:, 1:] = np.maximum.accumulate(~close * np.arange(1, scores.shape[1]), 1)
+    sets, tied = np.arange(len(scores))[:, None], np.empty_like(scores)
+    tied[sets, scores.argsort()] = ordered[sets, firsts]
+    return tied
 
 
 class Model:
@@ -76,7 +91,7 @@ class Model:
             limit = f"{self.name} takes at most {self.max_alternatives}, not {matrices.shape[1]}"
             raise LimitError(limit, "alternatives")
         scores, solver_seconds = self.scores(self.features(matrices))
-        return softmax(scores), solver_seconds
+        return softmax(levelled(scores)), solver_seconds
 
 
 class PairModel(Model):

@@ -50,8 +50,8 @@ def test_a_draft_trains(shared_data, tmp_path, name):
     assert (data.set_id, data.choice, data.position, data.group) == keys
     assert [line[4:].split(":")[0] for line in text.splitlines() if line[:4] == "# - "] == left_out
     result = choicerank.train(spec, store=tmp_path, models=["mnl"], folds=5, progress=False)
-    print(name, result.metrics["mnl"]["nll"], nll)
-    assert result.metrics["mnl"]["nll"] == pytest.approx(nll, rel=0.05)
+    # Splines and set-relative columns may do somewhat better; far better would mean a leak.
+    assert 0.92 * nll < result.metrics["mnl"]["nll"] < 1.03 * nll
 
 
 def test_train_refuses_expedias_leaks_by_name(shared_data, tmp_path):

@@ -119,6 +119,15 @@ def test_shuffling_changes_nothing(case, size):
 
 
 @every_default_model
+@pytest.mark.parametrize("size", [3, 11, 37, 130])
+def test_identical_offers_tie_exactly(case, size):
+    matrix = a_set(case, size)
+    copies = [0, size // 2, size - 1]
+    matrix[copies] = matrix[0]
+    assert len(set(case.model.score(matrix).probabilities[copies])) == 1
+
+
+@every_default_model
 @settings(max_examples=25)
 @given(
     size=st.integers(2, 30),

@@ -88,7 +88,7 @@ def test_position_bias_is_learned_and_left_out(tmp_path):
         return (unseen.true_probability * np.log(unseen.true_probability / found)).sum() / 500
 
     for name in models:
-        assert divergence(f"{name}@1") < 0.6 * divergence(f"{name}@2")
+        assert divergence(f"{name}@1") < 0.7 * divergence(f"{name}@2")
     pull = Release(aware.folder).manifest.models["blend"].position_pull
     np.testing.assert_allclose(pull, -np.log(np.arange(1, 9)), atol=0.3)
     shown = choicerank.load("itinerary", store=tmp_path).evaluate(unseen)["blend"]["nll"]

@@ -87,9 +87,9 @@ def _prepare(model: BoostedTrees, problem: Problem, held_out: Array) -> list[_Me
         "learning_rate": model.settings.learning_rate,
         "extra_trees": True,  # random thresholds: much the best regulariser on small data
         "feature_fraction": 0.5,
-        "lambda_l2": 5,
-        "min_data_in_leaf": 10,
-        "min_sum_hessian_in_leaf": 1,
+        "lambda_l2": 8,
+        "min_data_in_leaf": 5,
+        "min_sum_hessian_in_leaf": 0.3,
         "max_bin": 127,
         "monotone_constraints": [0] * free + [1] * model.shape.trends,
         "use_missing": False,

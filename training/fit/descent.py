@@ -21,7 +21,7 @@ from training.fit.problem import Fitted, Problem
 from training.fit.stopping import Observer, Stopping
 from training.models.base import ChoiceModel, masked
 
-_STEPS_A_CHECK = (30, 400)  # an epoch's, within these bounds
+_STEPS_A_CHECK = (20, 400)  # an epoch's, within these bounds
 _AVERAGING = 6  # the served weights average about the last sixth of the steps
 
 

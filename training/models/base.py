@@ -106,6 +106,16 @@ class Network(ChoiceModel):
         self.inputs = Inputs(shape, settings)
         self.sensitivity = Dense(shape.members, self.inputs.width, shape.trends, gain=0)
 
+    @classmethod
+    def default_settings(cls, shape: Shape) -> Settings:
+        """The fewer sets there are for each column, the stronger the regularisation."""
+        scarcity = min(0.7, ((shape.numbers + shape.levels) / shape.sets) ** 0.5)
+        return Settings(
+            learning_rate=1e-2 if shape.members > 1 else 5e-3,
+            input_dropout=0.4 * scarcity,
+            weight_decay=scarcity,
+        )
+
     def base(self, x: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
         """The model proper. It never sees a monotone feature."""
         raise NotImplementedError

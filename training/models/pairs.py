@@ -1,6 +1,7 @@
 """Models that compare every pair of alternatives and then solve for the probabilities."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import ClassVar, cast
 
 import torch
@@ -69,7 +70,8 @@ class PairModel(Network):
     @classmethod
     def default_settings(cls, shape: Shape) -> Settings:
         # The cost is members × pairs × width, so an ensemble over large sets is kept narrow.
-        return Settings(width=64 if shape.members == 1 else 32 if shape.typical <= 10 else 16)
+        width = 64 if shape.members == 1 else 32 if shape.typical <= 10 else 16
+        return replace(super().default_settings(shape), width=width)
 
     def cells_a_pair(self) -> int:
         return self.shape.members * self.settings.width

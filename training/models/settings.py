@@ -15,24 +15,16 @@ class Settings:
     heads: int = 1
     embedding: int = 4  # the width of a category's embedding
     dropout: float = 0.0  # of hidden units
-    input_dropout: float = 0.1
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.5
+    input_dropout: float = 0.0
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
     batch_size: int | None = None  # in sets; by default it follows the size of the data
     max_epochs: int = 300
-    leaves: int = 16
+    leaves: int = 32
 
 
 # Where the published preset starts: the thesis's choices for flights.
-PUBLISHED = Settings(
-    published=True,
-    width=64,
-    embedding=8,
-    input_dropout=0.0,
-    learning_rate=1e-3,
-    weight_decay=0.0,
-    max_epochs=100,
-)
+PUBLISHED = Settings(published=True, width=64, embedding=8, max_epochs=100)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from training.models.base import Network
 from training.models.hnet import HamiltonianModel
 from training.models.layers import Dense
 from training.models.pairs import Comparison
-from training.models.settings import PUBLISHED, Settings, Shape
+from training.models.settings import PUBLISHED
 
 
 class LinearComparison(Comparison):
@@ -35,10 +35,6 @@ class SimpleH(HamiltonianModel):
     published_settings = replace(PUBLISHED, learning_rate=1e-2, max_epochs=50)
     searched = Network.searched
     time = math.pi / 2
-
-    @classmethod
-    def default_settings(cls, shape: Shape) -> Settings:
-        return Settings(input_dropout=0.0, weight_decay=0.1)
 
     def cells_a_pair(self) -> int:
         return 6 * self.shape.members

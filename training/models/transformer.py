@@ -62,7 +62,7 @@ class PointerTransformer(Network):
 
     @classmethod
     def default_settings(cls, shape: Shape) -> Settings:
-        return Settings(layers=1 if shape.members > 1 else 2)
+        return replace(super().default_settings(shape), layers=1 if shape.members > 1 else 2)
 
     def cells_a_pair(self) -> int:
         return self.shape.members * self.settings.heads
