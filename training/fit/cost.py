@@ -1,7 +1,7 @@
 """What scoring one set costs, counted from a model's operations.
 
 A count, unlike a timing, is the same on every run, so one seed always picks one default model.
-The unit is about a microsecond of one core in ONNX Runtime.
+Only ratios of costs are used; the weights follow ONNX Runtime's timings within a factor of two.
 """
 
 from dataclasses import replace
@@ -16,7 +16,7 @@ from training.models.gbdt import BoostedTrees
 from training.models.pcmc import PCMCNet
 from training.models.settings import Settings
 
-_OPERATION, _ELEMENT, _MULTIPLY_ADD, _TREE_NODE, _STAGE = 0.7, 1.5e-4, 1.4e-5, 2e-3, 8.0
+_OPERATION, _ELEMENT, _MULTIPLY_ADD, _TREE_NODE, _STAGE = 0.7, 1.5e-4, 1.4e-5, 2e-3, 12.0
 _PRODUCTS = (torch.ops.aten.mm, torch.ops.aten.bmm, torch.ops.aten.addmm)
 
 

@@ -22,6 +22,7 @@ from training.fit.stopping import Observer, Stopping
 from training.models.base import ChoiceModel, masked
 
 _STEPS_A_CHECK = (20, 400)  # an epoch's, within these bounds
+_LUCK = 2.0  # of log-likelihood: the best of many checks can beat the logit by this much by chance
 _AVERAGING = 6  # the served weights average about the last sixth of the steps
 
 
@@ -114,9 +115,11 @@ def fit_network(
     stopping, train_curve = Stopping(observer), []
     last = model.settings.max_epochs * descent.steps_an_epoch
     every = int(np.clip(descent.steps_an_epoch, *_STEPS_A_CHECK))
+    luck = _LUCK / problem.validation.counts.sum()
     while True:
         scores = problem.out_of_fold(descent.average)
-        if stopping.is_best(nll := problem.validation.nll(scores)):
+        nll = problem.validation.nll(scores)
+        if stopping.is_best(nll) and (not descent.steps or nll < stopping.curve[0] - luck):
             best = Fitted(
                 model=deepcopy(descent.average).cpu(), scores=scores, nll=nll, steps=descent.steps
             )

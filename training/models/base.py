@@ -108,8 +108,8 @@ class Network(ChoiceModel):
 
     @classmethod
     def default_settings(cls, shape: Shape) -> Settings:
-        """The fewer sets there are for each column, the stronger the regularisation."""
-        scarcity = min(0.7, ((shape.numbers + shape.levels) / shape.sets) ** 0.5)
+        """The fewer sets there are for each column and level, the stronger the regularisation."""
+        scarcity = min(0.7, ((shape.numbers + 3 * shape.levels) / shape.sets) ** 0.5)
         return Settings(
             learning_rate=1e-2 if shape.members > 1 else 5e-3,
             input_dropout=0.4 * scarcity,

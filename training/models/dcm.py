@@ -2,13 +2,17 @@
 
 from dataclasses import replace
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from training.models.base import Network
 from training.models.features import set_mean
 from training.models.layers import Dense
 from training.models.settings import PUBLISHED, Settings, Shape
+
+
+def softplus(x: Tensor) -> Tensor:
+    """Written out, since ONNX Runtime's own takes one number at a time."""
+    return x.relu() + (1 + (-x.abs()).exp()).log()
 
 
 class DeepChoiceModel(Network):
@@ -23,6 +27,6 @@ class DeepChoiceModel(Network):
         self.own = Dense(shape.members, self.inputs.width, settings.width, gain=0.1)
 
     def base(self, x: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
-        hidden = F.softplus(self.pooled(set_mean(x, mask)) + self.own(x))
+        hidden = softplus(self.pooled(set_mean(x, mask)) + self.own(x))
         # Centred, since a large sum would lose the digits that tell alternatives apart.
         return utility + (hidden - hidden[:, :, :1]).sum(-1)
