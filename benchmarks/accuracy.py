@@ -30,6 +30,7 @@ from training.spec import load_spec
 
 SPECS = Path(__file__).parents[1] / "examples" / "datasets"
 DATASETS = ("itinerary", "expedia", "hotel_rooms", "apollo_mode", "swissmetro")
+SEEDS = (100, 101, 102)  # development uses 0 to 2
 FOLDS = 5
 PEER = "LightGBM"
 
@@ -161,7 +162,7 @@ def _with_interval(draws: Array, form: str, unit: str = "") -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101, 102])
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--datasets", nargs="+", default=[*DATASETS, "mlba"])
     parser.add_argument("--cache", type=Path, default=Path("build/accuracy"))
     parser.add_argument("--workers", type=int, default=-1)

@@ -3,9 +3,11 @@
 It runs in an environment of its own: `python -m benchmarks.speed.kserve_peer RELEASE PORT`.
 """
 
+import gc
 import logging
 import sys
 import uuid
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,7 @@ class Peer(kserve.Model):
 
 def main(folder: str, port: str) -> None:
     logging.disable()
+    warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     server = kserve.ModelServer(enable_grpc=False, enable_latency_logging=False)
     for name in ("mnl", "pcmc", "hnet"):
@@ -60,6 +63,7 @@ def main(folder: str, port: str) -> None:
         [],
         False,
     )
+    gc.freeze()
     rest.run()
 
 

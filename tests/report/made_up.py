@@ -29,7 +29,7 @@ def manifest(task="flights", **fields):
     )
 
 
-def evidence(sets=200, size=20, epochs=40, coefficients=6):
+def evidence(sets=200, size=20, checks=40, coefficients=6):
     random = np.random.default_rng(0)
     utility = 1.5 * random.normal(size=(sets, size))
     chosen = (utility + random.gumbel(size=utility.shape)).argmax(1)
@@ -44,8 +44,8 @@ def evidence(sets=200, size=20, epochs=40, coefficients=6):
             ),
             top_n=[(rank <= n).mean() for n in range(1, size + 1)],
             calibration=Calibration(predicted=shares.ravel(), chosen=np.eye(size)[chosen].ravel()),
-            train_nll=2 + 1 / np.arange(1, epochs + 1),
-            validation_curve=2.2 + 1 / np.arange(1, epochs + 1),
+            train_nll=2 + 1 / np.arange(1, checks + 1),
+            validation_curve=2.2 + 1 / np.arange(1, checks + 1),
             validation_nll=2.2 + noise / 10,
             file_bytes=48_000,
             latency=Latency(seconds=9e-5, alternatives=size, within_budget=True),

@@ -22,7 +22,7 @@ def test_the_table_gives_each_models_mean():
 
 
 def test_it_is_small_repeatable_and_loads_nothing():
-    evidence = made_up.evidence(size=60, epochs=3000, coefficients=1500)
+    evidence = made_up.evidence(size=60, checks=3000, coefficients=1500)
     page = render_report(made_up.manifest(), evidence)
     assert page == render_report(made_up.manifest(), evidence)
     assert len(page.encode()) < 80_000

@@ -42,8 +42,8 @@ class ModelEvidence:
     scores: SetScores | None = None  # None where nothing was held out
     top_n: Sequence[float] = ()  # the share of choices among the first 1, 2, ... places
     calibration: Calibration | None = None
-    train_nll: Sequence[float] = ()  # by epoch
-    validation_curve: Sequence[float] = ()  # NLL by epoch
+    train_nll: Sequence[float] = ()  # at each check for early stopping
+    validation_curve: Sequence[float] = ()  # NLL, likewise
     validation_nll: float | None = None  # what the default model was chosen by
     file_bytes: int | None = None
     latency: Latency | None = None
