@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -26,7 +27,7 @@ ColumnEncoder = Callable[[Any], Sequence[Any]]
 
 def level_of(value: object) -> str:
     """One spelling for a category: 3, 3.0 and "3" agree, as do "AF" and " af". A gap is ""."""
-    text = "" if value is None else str(value).strip().casefold()
+    text = "" if value is None else normalize("NFC", str(value).strip().casefold())
     whole = _WHOLE_DECIMAL.fullmatch(text)
     return whole[1] if whole else _TRUTH.get(text, text)
 

@@ -1,4 +1,5 @@
 import json
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -108,7 +109,7 @@ def table(tmp_path_factory):
     return path
 
 
-@settings(max_examples=400)
+@settings(max_examples=int(os.environ.get("CHOICERANK_FUZZ_CASES", 400)))
 @given(edits=st.dictionaries(st.sampled_from(KEYS), VALUES, min_size=1, max_size=2))
 def test_any_spec_gives_a_clear_error_or_a_servable_schema(table, edits):
     keys = spec_keys(path=str(table), separator=",")

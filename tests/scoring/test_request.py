@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from service.scoring.encoding import column_encoder
+from service.scoring.encoding import column_encoder, level_of
 from service.scoring.errors import InputError, LimitError
 from service.scoring.ranking import ranking
 from service.scoring.request import RequestReader
@@ -89,6 +89,10 @@ def test_lists_are_encoded_as_in_a_table(perks):
     offers = [{"id": at, "price": 1, "perks": value} for at, value in enumerate(perks)]
     matrix = read(request() | {"alternatives": offers}).matrix
     np.testing.assert_equal(matrix.T[3:5], column_encoder(SCHEMA.alternatives[3])(perks))
+
+
+def test_an_accent_is_one_level_however_it_is_composed():
+    assert level_of("Zu\u0308rich") == level_of("Z\u00fcrich") != level_of("Zurich")
 
 
 def test_a_number_and_its_text_are_one_id():
