@@ -13,7 +13,9 @@ import numpy as np
 from service.scoring.errors import InputError
 from service.scoring.manifest import Manifest
 from service.scoring.release import Release
+from service.scoring.request import RequestReader
 from service.scoring.runtime import Array
+from service.scoring.schema import Schema
 from service.scoring.store import Store, seal
 from training import findings
 from training.data.choices import load_choices
@@ -93,7 +95,7 @@ class Run:
         ]
 
     def fit(self, sets: Array, label: str = "") -> Lineup:
-        data = self.choices.encode(self.choices.fit_schema(sets))
+        data = self.choices.encode(self._with_a_working_example(self.choices.fit_schema(sets)))
         studies = self.studies / hashlib.sha256(sets.tobytes()).hexdigest()[:16]
         return fit_lineup(
             data,
@@ -154,6 +156,16 @@ class Run:
             self.spec.task, version, folder, lineup.default, metrics, optional, list(evidence.notes)
         )
 
+    def _with_a_working_example(self, schema: Schema) -> Schema:
+        """Which fields are required is known only now, since it follows from the data's gaps."""
+        try:
+            if schema.example and not self.spec.history:
+                RequestReader(schema).convert(schema.example)
+        except InputError as error:
+            self.choices.notes.append(f"The example is not a valid request, so is unused: {error}.")
+            return msgspec.structs.replace(schema, example=None)
+        return schema
+
     def _evidence(self, built: Built, test: Array, predictions: dict[str, Array]) -> Evidence:
         lineup, data, folds = built.lineup, built.data, built.lineup.problem.folds
         outcomes, models = Outcomes.of(data, test), {}
@@ -169,7 +181,7 @@ class Run:
                 wrong_signs=findings.wrong_signs(model, data, test if len(test) else folds.sets),
             )
         logit = findings.plain_logit(data, folds, self.options.seed) if "mnl" in models else None
-        notes = list(self.choices.notes)
+        notes = list(dict.fromkeys(self.choices.notes))
         if logit and logit.constant:
             notes.append(f"Constant within every set: {', '.join(logit.constant)}.")
         if logit and logit.collinear:

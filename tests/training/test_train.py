@@ -11,6 +11,7 @@ import tomli_w
 import torch
 
 import choicerank
+from service.scoring.example import example_request
 from service.scoring.release import Release
 from service.scoring.store import Store
 from training import export
@@ -139,6 +140,13 @@ def test_one_kind_of_feature_is_enough(tmp_path, alternatives):
     spec = SPEC | {"alternatives": alternatives, "context": {}}
     result = train(tmp_path, spec=spec, models=["mnl", "hnet", "gbdt", "blend"], max_epochs=1)
     assert result.metrics["blend"]["nll"] < result.metrics["uniform"]["nll"]
+
+
+def test_an_example_that_would_be_refused_is_named_and_replaced(tmp_path):
+    result = train(tmp_path, spec=SPEC | {"example": {"alternatives": [{"id": "A"}]}})
+    assert any("example is not a valid request" in note for note in result.notes)
+    example = example_request(Release(result.folder))
+    assert choicerank.load("itinerary", store=tmp_path).rank(**example)
 
 
 def test_an_export_that_differs_is_not_published(tmp_path, monkeypatch):
