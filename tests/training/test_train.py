@@ -77,6 +77,14 @@ def test_the_default_model_keeps_to_the_latency_budget(tmp_path):
     assert tight.default_model != "transformer"
 
 
+def test_the_logit_stays_the_default_where_there_is_nothing_more_to_learn(tmp_path):
+    noise = np.random.default_rng(0).gumbel(size=len(TABLE))
+    utility = noise - 2 * np.log(TABLE.price)
+    table = TABLE.assign(booked=utility == utility.groupby(TABLE.search).transform("max"))
+    result = train(tmp_path, table, models=["mnl", "dcm", "gbdt", "blend"], max_epochs=5)
+    assert result.default_model == "mnl"
+
+
 def test_position_bias_is_learned_and_left_out(tmp_path):
     table, spec = simulate("itinerary", 4000, alternatives=8, position_bias=1.0)
     unseen, _ = simulate("itinerary", 500, seed=1, alternatives=8, position_bias=1.0)

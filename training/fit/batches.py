@@ -94,6 +94,12 @@ class Batches:
             -(self.counts @ log_softmax(scores, self.offsets)) / self.counts.sum(dtype=float)
         )
 
+    def lead(self, scores: Array, rival: Array) -> float:
+        """By how many standard errors, over sets, the scores' likelihood is above the rival's."""
+        gaps = log_softmax(scores, self.offsets) - log_softmax(rival, self.offsets)
+        by_set = np.add.reduceat(self.counts * gaps, self.offsets[:-1])
+        return float(by_set.mean() * len(by_set) ** 0.5 / (by_set.std() + 1e-12))
+
 
 def log_softmax(scores: Array, offsets: Array) -> Array:
     """Of scores by row, within each set."""

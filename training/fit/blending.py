@@ -15,6 +15,7 @@ _WORTH = 1.0  # the log-likelihood that a member must add, as in Akaike's criter
 class Blend:
     weights: dict[str, float]
     nll: float
+    scores: Array  # of the validation rows
 
 
 def fit_blend(
@@ -50,4 +51,4 @@ def _weighted(validation: Batches, logs: dict[str, Array], names: list[str]) -> 
 
     start = np.full(len(names), 1 / len(names))
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-3, 2)] * len(names))
-    return Blend(dict(zip(names, found.x.tolist(), strict=True)), float(found.fun))
+    return Blend(dict(zip(names, found.x.tolist(), strict=True)), float(found.fun), found.x @ table)

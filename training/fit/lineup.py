@@ -23,6 +23,7 @@ from training.options import Options
 
 SMALL_ROWS = 100_000  # up to here, each model is an ensemble that is validated out of fold
 MEMBERS = 5
+_CLEAR_LEAD = 2.0  # standard errors
 _WORTH_A_PROCESS = 3000  # rows; with fewer, starting a process takes longer than the fit
 
 # Hears what is being done, and the share of the models that are fitted.
@@ -63,19 +64,25 @@ def fit_lineup(
 
     meter = Costs(problem)
     own = {name: meter.own(each.model) for name, each in fitted.items()}
-    nll = {name: each.nll for name, each in fitted.items()}
     blend = None
     if BLEND in options.names():
         scores = {name: each.scores for name, each in fitted.items()}
         budget = options.latency_budget * meter.reference - meter.shared
         blend = fit_blend(problem.validation, scores, own, budget)
-        own[BLEND], nll[BLEND] = sum(own[name] for name in blend.weights), blend.nll
+        own[BLEND] = sum(own[name] for name in blend.weights)
     costs = {name: (meter.shared + cost) / meter.reference for name, cost in own.items()}
-    affordable = [name for name in costs if costs[name] <= options.latency_budget]
-    default = (
-        min(affordable, key=nll.__getitem__) if affordable else min(costs, key=costs.__getitem__)
-    )
+    every: dict[str, Fitted | Blend] = {**fitted, **({BLEND: blend} if blend else {})}
+    affordable = {name: every[name] for name in costs if costs[name] <= options.latency_budget}
+    default = _best(affordable, problem) if affordable else min(costs, key=costs.__getitem__)
     return Lineup(problem, fitted, blend, costs, default)
+
+
+def _best(candidates: dict[str, Fitted | Blend], problem: Problem) -> str:
+    """On little data one of many models beats the logit by luck, and then does worse in use."""
+    best, logit = min(candidates, key=lambda name: candidates[name].nll), candidates.get("mnl")
+    if logit and problem.validation.lead(candidates[best].scores, logit.scores) < _CLEAR_LEAD:
+        return "mnl"
+    return best
 
 
 def _fit_each(
