@@ -6,12 +6,12 @@ Each fit is kept in `--cache`, so an interrupted run goes on where it was.
 """
 
 import argparse
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import joblib
-import msgspec
 import numpy as np
 import pandas as pd
 
@@ -30,7 +30,7 @@ from training.spec import load_spec
 
 SPECS = Path(__file__).parents[1] / "examples" / "datasets"
 DATASETS = ("itinerary", "expedia", "hotel_rooms", "apollo_mode", "swissmetro")
-SEEDS = (100, 101, 102)  # development uses 0 to 2
+SEEDS = (100, 101, 102)  # no setting is developed on these
 FOLDS = 5
 PEER = "LightGBM"
 
@@ -69,8 +69,7 @@ def run_job(job: Job, cache: Path) -> None:
             predictions = built.predictions(test)
             if preset == "default":
                 predictions["default"] = predictions[built.lineup.default]
-                chosen = msgspec.json.encode(built.release.model().entry.members).decode()
-                print(job.file, built.lineup.default, chosen, flush=True)
+                print(f"{job.file}: the default is {built.lineup.default}", file=sys.stderr)
             found = _scores(run, built.data, test, predictions)
     found["model"] += " (published)" * (preset == "published")
     found.assign(dataset=job.dataset, seed=job.seed, fold=job.fold).to_parquet(cache / job.file)
