@@ -41,7 +41,7 @@ def run(_: Store) -> None:
                 for who, epoch in epochs.items()
                 for threads in (1, cores)
             }
-            found = in_turns(work, rounds=3)
+            found = in_turns(work, rounds=2)
             alone, ours = (1e6 * SETS / found[f"ours, {threads}"] for threads in (1, cores))
             plain = 1e6 * PLAIN_SETS / min(found["plain, 1"], found[f"plain, {cores}"])
             rates = (f"{rate:,.0f}" for rate in (alone, ours, plain))

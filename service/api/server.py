@@ -25,6 +25,9 @@ from service.scoring.errors import InputError
 from service.scoring.store import Store
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+# uvloop accepts one connection from each listener in a turn. Under overload turns are long, and
+# with a single listener new callers would wait in the kernel instead of getting their 503.
+_ACCEPTS_A_TURN = 32
 _MEMORY = Path("/dev/shm")  # a mapped file on a full disk would crash its worker
 
 
@@ -52,11 +55,12 @@ def run(settings: Settings) -> None:
         timeout_worker_healthcheck=60,
     )
     with _bind(settings.host, settings.port) as listener:
+        listeners = [listener.dup() for _ in range(_ACCEPTS_A_TURN)]
         if settings.workers == 1:
-            return uvicorn.Server(config).run([listener])
+            return uvicorn.Server(config).run(listeners)
         with tempfile.TemporaryDirectory(dir=_MEMORY if _MEMORY.is_dir() else None) as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-            return Multiprocess(config, [listener]).run()
+            return Multiprocess(config, listeners).run()
 
 
 def _worker(settings: Settings) -> ASGIApp:

@@ -32,6 +32,8 @@ def _load_onnx(content: bytes) -> Stage:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Memory patterns are cached for each input shape, and sets come in every size.
     options.enable_mem_pattern = False
+    # Each graph's arena would keep, for good, what its largest set once needed.
+    options.enable_cpu_mem_arena = False
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     # Inputs are named for their place in the call, since an exporter drops those left unused.
