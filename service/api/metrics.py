@@ -60,9 +60,12 @@ class ScoringTimes:
         self._solver = solver and SOLVER_SECONDS.labels(*labels, model.runtime, band, solver)
 
     def observe(self, scored: Scored) -> None:
-        self._network(scored.network_seconds)
-        if self._solver:
-            self._solver.observe(scored.solver_seconds)
+        """Each set of a batch counts with its share of the time."""
+        sets = len(scored.probabilities)
+        for _ in range(sets):
+            self._network(scored.network_seconds / sets)
+            if self._solver:
+                self._solver.observe(scored.solver_seconds / sets)
 
 
 def exposition() -> bytes:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
+from service.api.batcher import Batcher
 from service.api.call import SMALL_BODY_BYTES, Call
 from service.api.catalog import Catalog
 from service.api.load import Lane
@@ -43,6 +44,7 @@ class Ranker:
     def __init__(self, settings: Settings, catalog: Catalog, events: "EventLog | None") -> None:
         self._catalog = catalog
         self._events = events
+        self._batcher = Batcher()
         self._medium = Lane("medium", 1, settings.max_large_wait)
         self._large = Lane("large", settings.threads, settings.max_large_wait)
         self._shadows = Shadows()
@@ -69,9 +71,11 @@ class Ranker:
             choice = await self._lane(cost).run(entrant.reader.read, body, cost=cost)
         ids, matrix, top_k, known = choice
         if (cost := entrant.cost(len(ids))) <= _SMALL_SECONDS:
-            probabilities = entrant.probabilities(matrix)
+            probabilities = await self._batcher.score(entrant, matrix, cost)
         else:
-            probabilities = await self._lane(cost).run(entrant.probabilities, matrix, cost=cost)
+            lane = self._lane(cost)
+            (probabilities,) = await lane.run(entrant.probabilities, matrix[None], cost=cost)
+        entrant.check(probabilities)
 
         if self._events:
             seconds = perf_counter() - call.started

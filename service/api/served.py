@@ -38,8 +38,15 @@ class Entrant:
         """About how many seconds of CPU a set of this size takes."""
         return 0.0
 
-    def probabilities(self, matrix: Array) -> Array:
-        return np.full(len(matrix), 1 / max(1, len(matrix)))
+    def probabilities(self, matrices: Array) -> Array:
+        """`[set, alternative]`, of sets of one size."""
+        return np.full(matrices.shape[:2], 1 / max(1, matrices.shape[1]))
+
+    def check(self, probabilities: Array) -> None:
+        """Each set's are checked alone, so that one cannot fail the rest of its batch."""
+        # After a softmax, one NaN makes them all so.
+        if len(probabilities) and math.isnan(probabilities[0]):
+            raise ArithmeticError(f"{self.name}@{self.version} gave no probabilities")
 
 
 class Served(Entrant):
@@ -52,11 +59,9 @@ class Served(Entrant):
     def cost(self, size: int) -> float:
         return self._costs[size]
 
-    def probabilities(self, matrix: Array) -> Array:
-        scored = self.model.score(matrix)
-        if size := len(matrix):
-            if math.isnan(scored.probabilities[0]):  # after a softmax, one NaN makes them all so
-                raise ArithmeticError(f"{self.name}@{self.version} gave no probabilities")
+    def probabilities(self, matrices: Array) -> Array:
+        scored = self.model.score_batch(matrices)
+        if size := matrices.shape[1]:
             self._times(size_band(size)).observe(scored)
         return scored.probabilities
 

@@ -55,7 +55,8 @@ class Shadows:
 
 def _compare(shadow: Served, matrix: Array, served: Array) -> str:
     started = perf_counter()
-    probabilities = shadow.probabilities(matrix)
+    (probabilities,) = shadow.probabilities(matrix[None])
+    shadow.check(probabilities)
     SHADOW_SECONDS.labels(*shadow.labels, size_band(len(matrix))).observe(perf_counter() - started)
     SHADOW_DISTANCE.labels(*shadow.labels).observe(np.abs(probabilities - served).sum() / 2)
     return "agreed" if probabilities.argmax() == served.argmax() else "disagreed"

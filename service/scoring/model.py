@@ -67,17 +67,26 @@ class Model:
 
     def score(self, matrix: Array) -> Scored:
         """One set, `[alternative, column]`."""
-        if not len(matrix):
-            return Scored(np.empty(0), 0.0, 0.0)
-        started = perf_counter()
-        probabilities, solver_seconds = self._probabilities(matrix[None])
-        return Scored(probabilities[0], perf_counter() - started - solver_seconds, solver_seconds)
+        probabilities, *seconds = self.score_batch(matrix[None])
+        return Scored(probabilities[0], *seconds)
+
+    def score_batch(self, matrices: Array) -> Scored:
+        """A few sets of one size, `[set, alternative, column]`, in one run of the graphs."""
+        size, started = matrices.shape[1], perf_counter()
+        if not size:
+            return Scored(np.empty(matrices.shape[:2]), 0.0, 0.0)
+        if self.max_alternatives and size > self.max_alternatives:
+            limit = f"{self.name} takes at most {self.max_alternatives}, not {size}"
+            raise LimitError(limit, "alternatives")
+        scores, solver_seconds = self.scores(self.features(matrices))
+        probabilities = softmax(levelled(scores))
+        return Scored(probabilities, perf_counter() - started - solver_seconds, solver_seconds)
 
     def score_sets(self, matrices: Array) -> Array:
-        """Any number of sets of one size, `[set, alternative, column]`."""
+        """Any number of sets of one size."""
         step = max(1, self._sets_a_batch(matrices.shape[1]))
         batches = (matrices[start : start + step] for start in range(0, len(matrices), step))
-        return np.concatenate([self._probabilities(batch)[0] for batch in batches])
+        return np.concatenate([self.score_batch(batch).probabilities for batch in batches])
 
     def scores(self, features: Sequence[Array]) -> tuple[Array, float]:
         """Scores `[set, alternative]`, and the seconds spent in a solver."""
@@ -85,13 +94,6 @@ class Model:
 
     def _sets_a_batch(self, size: int) -> int:
         return min(_ROWS_A_BATCH // size, _PAIRS_A_BATCH // size**2)
-
-    def _probabilities(self, matrices: Array) -> tuple[Array, float]:
-        if self.max_alternatives and matrices.shape[1] > self.max_alternatives:
-            limit = f"{self.name} takes at most {self.max_alternatives}, not {matrices.shape[1]}"
-            raise LimitError(limit, "alternatives")
-        scores, solver_seconds = self.scores(self.features(matrices))
-        return softmax(levelled(scores)), solver_seconds
 
 
 class PairModel(Model):
