@@ -7,6 +7,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.speed import fitting, interfaces, scoring, serving
+from benchmarks.speed.baseline import keep_freed_memory
 from benchmarks.speed.subjects import prepare
 
 PARTS = {"serving": serving, "scoring": scoring, "fitting": fitting, "interfaces": interfaces}
@@ -18,6 +19,7 @@ parser.add_argument(
 )
 asked = parser.parse_args()
 store = prepare(asked.cache)
+keep_freed_memory()
 torch.set_num_threads(1)
 threadpool_limits(1, "blas")
 for part in asked.parts:

@@ -1,5 +1,7 @@
 """The plain implementation at 2 × 64, fed with the fields of a schema."""
 
+import ctypes
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +9,14 @@ from benchmarks import plain
 from service.scoring.schema import Feature, Schema
 
 _EMBEDDING = 8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+def keep_freed_memory() -> None:
+    """The plain model's large tensors would otherwise be mapped anew for each set, at a cost."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+    mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 class PlainModel(nn.Module):

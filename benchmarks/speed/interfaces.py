@@ -19,6 +19,7 @@ from benchmarks.speed.load import Target
 from benchmarks.speed.subjects import DEMO, WIDE, requests, table
 from benchmarks.speed.timing import in_turns
 from benchmarks.tables import print_table
+from service.scoring.release import read_manifest
 from service.scoring.store import Store
 from tests.servers import Server, serving
 
@@ -34,7 +35,7 @@ def run(store: Store) -> None:
     with serving(store.root) as server, tempfile.TemporaryDirectory() as folder:
         for task, schema, size in CASES.values():
             (request,), file = requests(schema, size), Path(folder, "set.csv")
-            table(schema, np.array([size])).drop(columns="choice").to_csv(file, index=False)
+            _write(store, task, np.array([size]), file)
             for name in MODELS:
                 work: dict[str, Callable[[], object]] = {
                     "Python": partial(
@@ -55,6 +56,14 @@ def run(store: Store) -> None:
 
 def _milliseconds(microseconds: float) -> str:
     return f"{microseconds / 1e3:,.{0 if microseconds > 1e4 else 1}f}"
+
+
+def _write(store: Store, task: str, sizes: np.ndarray, file: Path) -> None:
+    manifest = read_manifest(store.folder(task, 1))
+    layout = manifest.spec["data"]
+    names = {"set": layout["set_id"], "id": layout["alternative_id"]}
+    rows = table(manifest.schema, sizes).drop(columns="choice")
+    rows.rename(columns=names).to_csv(file, index=False)
 
 
 def _post(server: Server, task: str, model: str, body: str) -> None:
@@ -92,7 +101,7 @@ def _a_large_file(store: Store) -> None:
     sets, sample, rows = FILE_ROWS // FILE_SET, requests(DEMO.schema, FILE_SET, SETS_ONE_BY_ONE), []
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "sets.csv")
-        table(DEMO.schema, np.full(sets, FILE_SET)).drop(columns="choice").to_csv(file, index=False)
+        _write(store, "itinerary", np.full(sets, FILE_SET), file)
         for name in MODELS:
             ranker, started = choicerank.load("itinerary", name, demo=True), time.perf_counter()
             for request in sample:

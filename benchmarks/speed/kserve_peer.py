@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from kserve.protocol.rest.server import RESTServer
 
-from benchmarks.speed.baseline import PlainModel
+from benchmarks.speed.baseline import PlainModel, keep_freed_memory
 from service.scoring.release import Release
 from service.scoring.request import RequestReader
 
@@ -52,6 +52,7 @@ def main(folder: str, port: str) -> None:
     logging.disable()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    keep_freed_memory()
     server = kserve.ModelServer(enable_grpc=False, enable_latency_logging=False)
     for name in ("mnl", "pcmc", "hnet"):
         server.register_model(Peer(Release(Path(folder)), name))
@@ -59,10 +60,8 @@ def main(folder: str, port: str) -> None:
     parts = server.dataplane, server.model_repository_extension
     rest = RESTServer("kserve.model_server:app", *parts, int(port), event_loop="uvloop")
     rest.config.host, rest.config.access_log = "127.0.0.1", False
-    logging.getLogger("uvicorn.access").handlers, logging.getLogger("uvicorn.access").propagate = (
-        [],
-        False,
-    )
+    access = logging.getLogger("uvicorn.access")
+    access.handlers, access.propagate = [], False
     gc.freeze()
     rest.run()
 

@@ -46,7 +46,7 @@ class Target(NamedTuple):
     bodies: Sequence[Any]
     headers: Mapping[str, str] = {}
 
-    def load(self, seconds: int, connections: int = 4) -> Cost:
+    def load(self, seconds: int, connections: int) -> Cost:
         with tempfile.TemporaryDirectory() as folder:
             script, bodies = Path(folder, "post.lua"), Path(folder, "bodies")
             script.write_text(_SCRIPT)

@@ -52,7 +52,10 @@ def run(store: Store) -> None:
 
 
 def _stages(models: dict[str, Model], matrices: dict[int, Array]) -> None:
-    square, rows = np.ones((1024, 1024), np.float32), []
+    # A 1 × 1 convolution is a matrix product by oneDNN, which on AMD is twice as quick as BLAS's.
+    image = torch.randn(16, 16, 16, 256).permute(0, 3, 1, 2)
+    weights, rows = torch.randn(256, 256, 1, 1), []
+    operations = 2 * image.numel() * len(weights)
     for size, matrix in matrices.items():
         # Of norm 2, which is about the largest that fitted models have.
         f = torch.randn(size, size, dtype=torch.complex64)
@@ -68,12 +71,12 @@ def _stages(models: dict[str, Model], matrices: dict[int, Array]) -> None:
                     "pairs": partial(model.compare, left, right),
                     "solver": partial(model.solve, model.compare(left, right), utility),
                     "dense": partial(torch.linalg.matrix_exp, exponent),
-                    "product": partial(np.matmul, square, square),
+                    "product": partial(torch.conv2d, image, weights),
                 },
                 rounds=5,
             )
             dense, product = found.pop("dense"), found.pop("product")
-            floor = product * (size * WIDTH) ** 2 / len(square) ** 3
+            floor = product * 2 * (size * WIDTH) ** 2 / operations
             against = f"{dense / found['solver']:.1f}" if model.name == "hnet" else ""
             times = (f"{value:,.0f}" for value in [*found.values(), floor])
             rows.append([f"{name}, {size}", *times, f"{floor / found['pairs']:.0%}", against])
@@ -84,7 +87,7 @@ def _stages(models: dict[str, Model], matrices: dict[int, Array]) -> None:
         "solver against `matrix_exp`",
     ]
     print_table(["µs", *stages, *shares], rows)
-    print(f"The full rate is {2 * len(square) ** 3 / product / 1e3:.0f} GFLOP/s.\n")
+    print(f"The full rate is {operations / product / 1e3:.0f} GFLOP/s.\n")
 
 
 def _plot(models: dict[str, Model], matrices: dict[int, Array], file: Path) -> None:

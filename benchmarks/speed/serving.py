@@ -15,7 +15,8 @@ from benchmarks.tables import print_table
 from service.scoring.store import Store
 from tests.servers import serving
 
-ROUNDS, SECONDS = 3, 2
+ROUNDS, SECONDS = 5, 1
+CONNECTIONS = (1, 4, 16)
 PEER_PACKAGES = ("kserve==0.21.0", "onnxruntime", "msgspec", "uvloop", "httptools")
 _UVICORN = "-m uvicorn benchmarks.speed.constant:app --lifespan=off --log-level=error --port"
 
@@ -40,7 +41,12 @@ def with_an_experiment(store: Store, folder: Path) -> Path:
 
 
 def run(store: Store) -> None:
-    bodies = {size: requests(DEMO.schema, size, 200) for size in (25, 50)}
+    bodies = {str(size): requests(DEMO.schema, size, 200) for size in (25, 50)}
+    sizes = np.random.default_rng(0).integers(1, 51, 200)
+    bodies["1 to 50"] = [
+        body | {"alternatives": body["alternatives"][:size]}
+        for body, size in zip(bodies["50"], sizes, strict=True)
+    ]
     peer_command = peer_python(store.root.parent / "kserve"), "-m", "benchmarks.speed.kserve_peer"
     targets: dict[str, Target] = {}
     with ExitStack() as stack:
@@ -55,7 +61,7 @@ def run(store: Store) -> None:
         peer, peer_url = stack.enter_context(listening(*peer_command, store.folder("large", 1)))
         floor = stack.enter_context(listening(sys.executable, *_UVICORN.split()))
 
-        def ours(model: str, size: int, runtime: str = "onnx", task: str = "large") -> Target:
+        def ours(model: str, size: str, runtime: str = "onnx", task: str = "large") -> Target:
             server = servers[runtime]
             headers = {"X-Model": model} if model else {}
             return Target(server.process.pid, f"{server.url}/rank/{task}", bodies[size], headers)
@@ -71,19 +77,30 @@ def run(store: Store) -> None:
                 ratios.append((beside, name))
             targets[name := f"hnet on TorchScript, {size}"] = ours("hnet", size, "torchscript")
             ratios.append((beside, name))
-        targets["the demo's default, 50"] = ours("", 50, task="itinerary")
+        targets["the demo's default, 50"] = ours("", "50", task="itinerary")
         targets["mnl with events and an experiment, 25"] = Target(
-            logging.process.pid, f"{logging.url}/rank", bodies[25], {"X-User-Id": "1234"}
+            logging.process.pid, f"{logging.url}/rank", bodies["25"], {"X-User-Id": "1234"}
         )
-        targets["constant bytes, 25"] = Target(*floor, bodies[25])
+        targets["constant bytes, 25"] = Target(*floor, bodies["25"])
         ratios += [
             ("the demo's default, 50", "pcmc, 50"),
             ("mnl with events and an experiment, 25", "mnl, 25"),
             ("mnl, 25", "constant bytes, 25"),
         ]
-        rounds = [[each.load(SECONDS) for each in targets.values()] for _ in range(ROUNDS)]
-    costs = {name: Cost(*each) for name, each in zip(targets, np.median(rounds, 0), strict=True)}
-    rows = [[name, *(f"{value:,.0f}" for value in cost)] for name, cost in costs.items()]
-    print_table(["HTTP, alternatives", "server CPU, µs", "p50, µs", "p99, µs"], rows)
-    rows = [[over, under, f"{costs[over].cpu / costs[under].cpu:.2f}"] for over, under in ratios]
-    print_table(["the CPU of", "over that of", "ratio"], rows)
+        costs = [_in_turns(targets, connections) for connections in CONNECTIONS]
+    heads = [f"{connections} at once" for connections in CONNECTIONS]
+    rows = [
+        [f"{over} ÷ {under}", *(f"{each[over].cpu / each[under].cpu:.2f}" for each in costs)]
+        for over, under in ratios
+    ]
+    print_table(["ratio of server CPU", *heads], rows)
+    rows = [
+        [name, *(" / ".join(f"{value:,.0f}" for value in each[name]) for each in costs)]
+        for name in targets
+    ]
+    print_table(["µs: server CPU / p50 / p99", *heads], rows)
+
+
+def _in_turns(targets: dict[str, Target], connections: int) -> dict[str, Cost]:
+    rounds = [[each.load(SECONDS, connections) for each in targets.values()] for _ in range(ROUNDS)]
+    return {name: Cost(*each) for name, each in zip(targets, np.median(rounds, 0), strict=True)}

@@ -47,11 +47,17 @@ class PairNetwork(Comparison):
         return left, right
 
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
-        x = self.activation(left[..., None] + right[:, :, :, None]).reshape(self.columns)
+        if self.training and left.shape[2] > left.shape[3]:  # sums are slow on a short last axis
+            sums = left.mT.contiguous()[:, :, :, None] + right.mT.contiguous()[:, :, None]
+            return self._later_layers(sums).movedim(-1, 2).contiguous()
+        return self._later_layers(left[..., None] + right[:, :, :, None])
+
+    def _later_layers(self, sums: Tensor) -> Tensor:
+        x = self.activation(sums).reshape(self.columns)
         for layer in cast(Iterable[Dense], self.hidden):
             x = self.activation(layer.on_columns(self._dropped(x)))
         x = self.output.on_columns(self._dropped(x))
-        return x.reshape(self.members, self.outputs, -1, left.shape[3], right.shape[3])
+        return x.reshape(self.members, self.outputs, -1, sums.shape[3], sums.shape[4])
 
     def _dropped(self, x: Tensor) -> Tensor:
         return F.dropout(x, self.dropout) if self.training and self.dropout else x
