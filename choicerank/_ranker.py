@@ -48,7 +48,7 @@ class Ranker:
         top_k: int | None = None,
     ) -> list[Ranked]:
         """The alternatives, likeliest first, each with its `id`, `rank` and `probability`."""
-        choices = self._reader.convert(_request(alternatives, context, history) | {"top_k": top_k})
+        choices = self._reader.convert(_request(alternatives, context, history, top_k))
         return ranking(choices.ids, self._model.score(choices.matrix).probabilities, choices.top_k)
 
     def compare(
@@ -91,9 +91,12 @@ class Ranker:
         return evaluate(self._release, data)[0]
 
 
-def _request(alternatives: Any, context: Record | None, history: Any) -> dict[str, Any]:
+def _request(
+    alternatives: Any, context: Record | None, history: Any, top_k: int | None = None
+) -> dict[str, Any]:
     request = {"alternatives": _records(alternatives), "context": dict(context or {})}
-    return request if history is None else request | {"history": _records(history)}
+    optional = {"history": None if history is None else _records(history), "top_k": top_k}
+    return request | {key: value for key, value in optional.items() if value is not None}
 
 
 def _records(rows: Any) -> Any:

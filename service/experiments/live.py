@@ -93,5 +93,5 @@ def change_live(store: Store, task: str, change: Callable[[Live], Live]) -> Live
 def open_live(store: Store, task: str, model: str | None = None) -> tuple[Release, str]:
     """The release and model that None, `hnet` or `hnet@3` stands for now."""
     pin = read_live(store, task).resolve(model)
-    release = Release(store.folder(task, pin.version))
+    release = Release(store.folder(task, pin.version), runtime="onnx")  # torch is slow to import
     return release, pin.model or release.manifest.default_model

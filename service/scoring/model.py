@@ -117,14 +117,14 @@ class PairModel(Model):
         rows = max(1, _CELLS_A_BLOCK // (members * size * width))
         if rows >= sets * size:
             return compare(left, right)[0]
-
-        def by_rows(chosen: slice) -> Array:
-            starts, others = range(0, size, rows), np.ascontiguousarray(right[:, :, chosen])
-            blocks = [compare(left[:, :, chosen, at : at + rows], others)[0] for at in starts]
-            return np.concatenate(blocks, axis=2)
-
-        step = max(1, rows // size)
-        return np.concatenate([by_rows(slice(at, at + step)) for at in range(0, sets, step)], 1)
+        # Blocks are copied out at once: each one kept would pin the freed memory around it.
+        outputs = 1 if self.entry.solver == "linear_solve" else 2
+        pairs, step = np.empty((outputs, sets, size, size), left.dtype), max(1, rows // size)
+        for chosen in (slice(at, at + step) for at in range(0, sets, step)):
+            others = np.ascontiguousarray(right[:, :, chosen])
+            for block in (slice(at, at + rows) for at in range(0, size, rows)):
+                (pairs[:, chosen, block],) = compare(left[:, :, chosen, block], others)
+        return pairs
 
 
 def log_stationary(rates: Array) -> Array:

@@ -77,8 +77,10 @@ class RequestReader:
         """From Python objects, numpy's and dates among them."""
         try:
             plain = msgspec.to_builtins(request, enc_hook=lambda array: array.tolist())
-            return self.read(json.dumps(plain).encode())
-        except (AttributeError, TypeError, RecursionError) as error:
+            body = msgspec.json.encode(plain)
+            # msgspec is the quicker by far, but writes NaN and infinity as if they were gaps.
+            return self.read(json.dumps(plain).encode() if b"null" in body else body)
+        except (AttributeError, TypeError, RecursionError, UnicodeEncodeError) as error:
             raise InputError(f"holds what JSON cannot: {error}", "body") from None
 
     def _decode_leniently(self, body: bytes) -> Any:

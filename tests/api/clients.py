@@ -14,12 +14,10 @@ def connect(server):
     return socket.create_connection(("127.0.0.1", server.port), timeout=30)
 
 
-def post(body):
-    content = json.dumps(body).encode()
-    return b"POST /rank HTTP/1.1\r\nhost: x\r\ncontent-length: %d\r\n\r\n%b" % (
-        len(content),
-        content,
-    )
+def post(body, model=""):
+    content = json.dumps(body)
+    head = f"POST /rank HTTP/1.1\r\nhost: x\r\nx-model: {model}\r\ncontent-length: {len(content)}"
+    return f"{head}\r\n\r\n{content}".encode()
 
 
 def answer(connection):

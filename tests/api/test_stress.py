@@ -1,9 +1,11 @@
 import asyncio
+import json
 import os
 import signal
 import threading
 import time
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import httpx
 import pytest
@@ -12,23 +14,53 @@ from service.api.errors import Unavailable
 from service.api.load import Lane
 from service.experiments.database import Database
 from tests.api.clients import answer, connect, post
-from tests.api.known import request
+from tests.api.known import expected, request
 from tests.servers import eventually, serving
 
 HEAD = b"POST /rank HTTP/1.1\r\nhost: x\r\n"
 
 
-def test_past_capacity_some_are_answered_and_the_rest_shed(store):
-    with serving(store, "--max-wait", 0.005) as server, ExitStack() as stack:
-        connections = [stack.enter_context(connect(server)) for _ in range(200)]
+def all_at_once(server, messages):
+    """The answers to messages that the server finds waiting in one turn."""
+    with ExitStack() as stack:
+        connections = [stack.enter_context(connect(server)) for _ in messages]
         for connection in connections:
             connection.sendall(post(request()))
             answer(connection)
-        server.process.send_signal(signal.SIGSTOP)  # so that the requests arrive all at once
-        for connection in connections:
-            connection.sendall(post(request(*range(300))))
+        server.process.send_signal(signal.SIGSTOP)
+        for connection, message in zip(connections, messages, strict=True):
+            connection.sendall(message)
         server.process.send_signal(signal.SIGCONT)
-        answers = list(map(answer, connections))
+        return list(map(answer, connections))
+
+
+def test_requests_scored_together_each_get_their_own_answer(store):
+    cases = [
+        ([10 * at, 100, 300 - at][: 2 + at % 2], model, slope)
+        for at in range(20)
+        for model, slope in (("mnl", -0.01), ("simpleh", 0.01))
+    ]
+    with serving(store) as server:
+        answers = all_at_once(server, [post(request(*prices), model) for prices, model, _ in cases])
+        assert server.metric("choicerank_network_duration_seconds_count") == len(cases)
+    for (prices, _, slope), (_, _, body) in zip(cases, answers, strict=True):
+        found = {each["id"]: each["probability"] for each in body["ranking"]}
+        assert found == pytest.approx(expected(prices, slope))
+
+
+def test_the_largest_sets_leave_a_worker_under_a_gigabyte(demo):
+    example = json.loads(Path("examples/itinerary.json").read_text())
+    offers = [example["alternatives"][at % 3] | {"id": at} for at in range(2000)]
+    for model in ("simpleh", "pcmc", "hnet", "transformer"):
+        body, headers = example | {"alternatives": offers}, {"X-Model": model}
+        assert demo.client.post("/rank/itinerary", json=body, headers=headers).status_code == 200
+    status = Path(f"/proc/{demo.process.pid}/status").read_text()
+    assert int(status.partition("VmHWM:")[2].split()[0]) < 1_000_000  # kB
+
+
+def test_past_capacity_some_are_answered_and_the_rest_shed(store):
+    with serving(store, "--max-wait", 0.005) as server:
+        answers = all_at_once(server, [post(request(*range(300)))] * 200)
         shed = [headers for status, headers, _ in answers if status == 503]
         assert {status for status, _, _ in answers} == {200, 503}
         assert all(headers["Retry-After"] == "1" for headers in shed)

@@ -88,3 +88,10 @@ def test_published_pcmc_expands_uniformly(copies, choice_set):
     model, (context, offers) = randomised("pcmc", published=True), choice_set
     expanded = probabilities(model, context, offers.repeat(copies, 1))
     assert_close(expanded.reshape(copies, -1).sum(0), probabilities(model, context, offers))
+
+
+@pytest.mark.parametrize("name", ["pcmc", "hnet"])
+def test_training_on_many_small_sets_compares_pairs_as_serving_does(name):
+    pairs = randomised(name, published=False).pairs
+    sides = pairs.sides(torch.randn(1, 7, 3, OWN + CONTEXT))
+    torch.testing.assert_close(pairs.train()(*sides), pairs.eval()(*sides))

@@ -5,7 +5,6 @@ from typing import TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
-from scipy import sparse
 
 from service.scoring.encoding import column_encoder
 from service.scoring.runtime import Array
@@ -73,19 +72,20 @@ def _frequent_levels(
     codes: Array, items: Sequence[Sequence[str]] | Array, sizes: Array
 ) -> list[str]:
     """Counted in sets: twenty rows of one search are no more evidence than one."""
+    from scipy import sparse  # slow to import, and `predict` has no need of it
+
+    def incidence(members: Array, sizes: Array, width: int) -> sparse.csr_array:
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        return sparse.csr_array((np.ones(len(members), bool), members, starts), (len(sizes), width))
+
     names = sorted({level for each in items for level in each})
     places = {level: at for at, level in enumerate(names)}
     flat = np.array([places[level] for each in items for level in each], dtype=np.int32)
-    holds = _incidence(flat, np.array([len(each) for each in items]), len(names))
-    offers = _incidence(codes, sizes, len(items))
+    holds = incidence(flat, np.array([len(each) for each in items]), len(names))
+    offers = incidence(codes, sizes, len(items))
     sets = np.zeros(len(names), np.int64)
     for start in range(0, len(sizes), _SETS_A_BLOCK):
         sets += np.bincount(
             (offers[start : start + _SETS_A_BLOCK] @ holds).indices, minlength=len(names)
         )
     return [names[at] for at in np.argsort(-sets, kind="stable") if sets[at] >= MIN_SETS_A_LEVEL]
-
-
-def _incidence(members: Array, sizes: Array, width: int) -> sparse.csr_array:
-    starts = np.concatenate([[0], np.cumsum(sizes)])
-    return sparse.csr_array((np.ones(len(members), bool), members, starts), (len(sizes), width))

@@ -65,7 +65,7 @@ def _inert(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _csv_options(table: pa.Table, separator: str) -> csv.WriteOptions:
     """Arrow quotes all text or none. A semicolon counts, since some spreadsheets split there."""
-    texts = [column for column in table.columns if is_text(column.type)]
+    texts = [column.unique() for column in table.columns if is_text(column.type)]
     special = '[,;\t"\r\n]'
     quoted = any(pc.any(pc.match_substring_regex(each, special)).as_py() for each in texts)
     return csv.WriteOptions(
