@@ -25,9 +25,6 @@ from service.scoring.errors import InputError
 from service.scoring.store import Store
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
-# uvloop accepts one connection from each listener in a turn. Under overload turns are long, and
-# with a single listener new callers would wait in the kernel instead of getting their 503.
-_ACCEPTS_A_TURN = 32
 _MEMORY = Path("/dev/shm")  # a mapped file on a full disk would crash its worker
 
 
@@ -43,6 +40,7 @@ def run(settings: Settings) -> None:
         factory=True,
         workers=settings.workers,
         http=partial(WatchfulProtocol, client_timeout=settings.client_timeout),  # type: ignore[arg-type]
+        loop="service.api.loop:Loop",
         ws="none",
         lifespan="on",
         log_config=log_config(settings.log_level),
@@ -55,12 +53,11 @@ def run(settings: Settings) -> None:
         timeout_worker_healthcheck=60,
     )
     with _bind(settings.host, settings.port) as listener:
-        listeners = [listener.dup() for _ in range(_ACCEPTS_A_TURN)]
         if settings.workers == 1:
-            return uvicorn.Server(config).run(listeners)
+            return uvicorn.Server(config).run([listener])
         with tempfile.TemporaryDirectory(dir=_MEMORY if _MEMORY.is_dir() else None) as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-            return Multiprocess(config, listeners).run()
+            return Multiprocess(config, [listener]).run()
 
 
 def _worker(settings: Settings) -> ASGIApp:

@@ -68,6 +68,19 @@ def test_past_capacity_some_are_answered_and_the_rest_shed(store):
         assert server.client.post("/rank", json=request(1)).status_code == 200
 
 
+def test_callers_who_connect_during_a_long_turn_are_all_read_in_the_next(store):
+    """Were they let in one a turn, none would find any work ahead of it."""
+    with serving(store, "--max-wait", 0.005) as server, ExitStack() as stack:
+        server.process.send_signal(signal.SIGSTOP)
+        connections = [stack.enter_context(connect(server)) for _ in range(500)]
+        for connection in connections:
+            connection.sendall(post(request(*range(300))))
+        server.process.send_signal(signal.SIGCONT)
+        statuses = [answer(connection)[0] for connection in connections]
+    assert 0 < statuses.count(200) < 100
+    assert set(statuses) == {200, 503}
+
+
 def test_a_lane_refuses_at_once_what_it_could_not_start_soon():
     async def crowd():
         lane, release = Lane("test", 1, max_wait=1), threading.Event()
