@@ -32,7 +32,7 @@ from service.scoring.release import Release
 from service.scoring.store import Store
 from tests.servers import copy_demo, serving
 
-TASK = "itinerary"
+TASK, WORKERS = "itinerary", 2
 SIZES = {2: 100, 25: 500, 50: 350, 200: 40, 2000: 1}  # with how often each comes
 SPOILT = 20  # requests with no context, on the same scale
 KILL_AT, PROMOTE_AT = 0.4, 0.6  # of the run
@@ -201,7 +201,9 @@ async def soak(server: Any, store: Store, load: Load, seconds: float) -> bool:
         p50, p99 = 1000 * np.percentile(load.seconds[outcome], [50, 99])
         print(f"{count:>10,}  p50 {p50:6.0f} ms  p99 {p99:6.0f} ms  {outcome}")
     print(f"memory {warm:.0f} MB after warm-up, {last:.0f} MB at the end: {last / warm - 1:+.1%}")
-    return load.outcomes.keys() <= OUTCOMES_ALLOWED and last <= 1.1 * warm
+    living = len(server.workers())
+    print(f"{living} of {WORKERS} workers at the end")
+    return load.outcomes.keys() <= OUTCOMES_ALLOWED and last <= 1.1 * warm and living == WORKERS
 
 
 def main() -> None:
@@ -212,7 +214,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = Store(copy_demo(folder))
         cases, weights = make_cases(store)
-        with serving(store.root, "--workers", 2, "--events", Path(folder) / "events.db") as server:
+        options = "--workers", WORKERS, "--events", Path(folder) / "events.db"
+        with serving(store.root, *options) as server:
             held = uvloop.run(soak(server, store, Load(server.port, cases, weights), seconds))
     print("every promise held" if held else "a promise was broken")
     sys.exit(not held)

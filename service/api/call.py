@@ -23,7 +23,7 @@ class Limits:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.backlog = Backlog()
+        self.backlog = Backlog(settings.max_wait)
         self.room = _LARGEST_BODIES * settings.max_body_bytes
 
 
@@ -59,9 +59,7 @@ class Call:
             self._check_length(self._held)
             if not message.get("more_body"):
                 break
-        self.waited = self._limits.backlog.seconds()
-        if self.waited > self._limits.settings.max_wait:
-            raise Unavailable
+        self.waited = self._limits.backlog.admit()
         return b"".join(parts)
 
     def _check_length(self, length: int) -> None:

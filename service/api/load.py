@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from time import thread_time
+from time import monotonic, thread_time
 from typing import Any, TypeVar
 
 from service.api.errors import Unavailable
@@ -11,6 +11,7 @@ from service.api.errors import Unavailable
 T = TypeVar("T")
 
 _MOST_JOBS = 256  # in case their costs are underestimated
+_STRICT = 0.2  # of the longest wait
 
 
 class Backlog:
@@ -19,20 +20,35 @@ class Backlog:
     Small requests are scored on the loop itself. Each of its turns reads every connection and then
     answers those requests in order, so the queue ahead of one is what this turn has spent so far.
     That is taken as CPU time: a pause of the whole process is no reason to refuse anyone.
+
+    A long line absorbs a burst, but under lasting overload it only delays every answer and refusal.
+    So a turn that follows one with refusals is stricter.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_wait: float) -> None:
+        self._max_wait = self._allowed = max_wait
         self._turn_started: float | None = None
+        self._seconds = 0.0
+        self._strict_until = 0.0
 
-    def seconds(self) -> float:
+    def admit(self) -> float:
+        """The seconds of work ahead of a request, unless they are too many."""
         if self._turn_started is None:
-            self._turn_started = thread_time()
-            asyncio.get_running_loop().call_soon(self._end_turn)
-            return 0.0
-        return thread_time() - self._turn_started
+            self._start_turn()
+        elif self._seconds <= self._allowed:
+            self._seconds = thread_time() - self._turn_started
+        if self._seconds > self._allowed:
+            raise Unavailable
+        return self._seconds
+
+    def _start_turn(self) -> None:
+        self._turn_started, self._seconds = thread_time(), 0.0
+        self._allowed = self._max_wait * (_STRICT if monotonic() < self._strict_until else 1)
+        asyncio.get_running_loop().call_soon(self._end_turn)
 
     def _end_turn(self) -> None:
         self._turn_started = None
+        self._strict_until = monotonic() + 1 if self._seconds > self._allowed else 0.0
 
 
 class Lane:

@@ -4,14 +4,15 @@ import os
 import signal
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from itertools import count
 from pathlib import Path
 
 import httpx
 import pytest
 
 from service.api.errors import Unavailable
-from service.api.load import Lane
+from service.api.load import Backlog, Lane
 from service.experiments.database import Database
 from tests.api.clients import answer, connect, post
 from tests.api.known import expected, request
@@ -79,6 +80,24 @@ def test_callers_who_connect_during_a_long_turn_are_all_read_in_the_next(store):
         statuses = [answer(connection)[0] for connection in connections]
     assert 0 < statuses.count(200) < 100
     assert set(statuses) == {200, 503}
+
+
+def test_the_line_is_kept_short_while_overload_lasts(monkeypatch):
+    clock = count()
+    monkeypatch.setattr("service.api.load.thread_time", lambda: next(clock))
+
+    async def admitted(crowds):
+        backlog, found = Backlog(max_wait=99), []
+        for crowd in crowds:
+            found.append(0)
+            for _ in range(crowd):
+                with suppress(Unavailable):
+                    backlog.admit()
+                    found[-1] += 1
+            await asyncio.sleep(0)
+        return found
+
+    assert asyncio.run(admitted([90, 200, 200, 90, 10, 90])) == [90, 100, 20, 20, 10, 90]
 
 
 def test_a_lane_refuses_at_once_what_it_could_not_start_soon():
