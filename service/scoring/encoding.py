@@ -27,14 +27,15 @@ ColumnEncoder = Callable[[Any], Sequence[Any]]
 
 def level_of(value: object) -> str:
     """One spelling for a category: 3, 3.0 and "3" agree, as do "AF" and " af". A gap is ""."""
-    text = "" if value is None else normalize("NFC", str(value).strip().casefold())
+    text = "" if value is None else normalize("NFKC", str(value)).strip().casefold()
     whole = _WHOLE_DECIMAL.fullmatch(text)
     return whole[1] if whole else _TRUTH.get(text, text)
 
 
 def levels_in(value: object, separator: str) -> set[str]:
     """The levels of a list, given as an array or as separated text."""
-    items = value if isinstance(value, list | tuple) else level_of(value).split(separator)
+    parts = value.split(separator) if isinstance(value, str) else value
+    items = parts if isinstance(parts, list | tuple) else [parts]
     return {level_of(item) for item in items} - {""}
 
 

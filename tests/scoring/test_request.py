@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from service.scoring.encoding import column_encoder, level_of
+from service.scoring.encoding import column_encoder, level_of, levels_in
 from service.scoring.errors import InputError, LimitError
 from service.scoring.ranking import ranking
 from service.scoring.request import RequestReader
@@ -93,6 +93,12 @@ def test_lists_are_encoded_as_in_a_table(perks):
 
 def test_an_accent_is_one_level_however_it_is_composed():
     assert level_of("Zu\u0308rich") == level_of("Z\u00fcrich") != level_of("Zurich")
+    assert level_of("New\u00a0York") == level_of("\uff2eew York") == "new york"
+
+
+@pytest.mark.parametrize("separator", ["|", " AND ", "\uff0c"])
+def test_a_list_is_split_at_its_separator_as_written(separator):
+    assert levels_in(f"Gym{separator}Spa", separator) == {"gym", "spa"}
 
 
 def test_a_number_and_its_text_are_one_id():
