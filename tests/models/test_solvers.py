@@ -13,7 +13,7 @@ from training.export import Stage
 from training.models import pcmc, propagator
 
 SEEDS = st.integers(0, 2**32 - 1)
-SIZES = st.sampled_from([1, 2, 3, 7, 25, 60])
+SIZES = st.sampled_from([1, 2, 3, 7, 25, 60, 70])
 
 
 def both_stationary(rates):

@@ -253,3 +253,11 @@ def test_two_torchrun_processes_match_one_and_publish_one_release(tmp_path):
     alone = train(tmp_path / "one", None, spec, models=["mnl", "pcmc"], max_epochs=10).metrics
     assert shared["pcmc"]["nll"] == pytest.approx(alone["pcmc"]["nll"], rel=0.01)
     assert shared["pcmc"]["nll"] < shared["mnl"]["nll"]
+
+
+def test_sets_of_many_offers_train_on_several_threads(tmp_path):
+    """In a process of its own, since torch's batched solve can hang on matrices this large."""
+    spec = written(tmp_path, *simulate("hotel", 40, alternatives=180))
+    options = "--models=pcmc", "--max-epochs=1", f"--store={tmp_path / 'store'}"
+    done = command("train", spec, *options, timeout=120)
+    assert "Published hotel release 1" in done.stdout + done.stderr, done.stderr

@@ -10,6 +10,8 @@ from training.models.settings import PUBLISHED
 EPSILON = 0.5
 # Rates then differ by under 1e9, which leaves a float64 solve seven digits on the slowest chain.
 MAX_LOG_RATE = 10.0
+# On several threads, torch's batched solve hangs or fails from about 150 rows.
+_MOST_BATCHED = 64
 
 
 def generator(rates: Tensor) -> Tensor:
@@ -21,7 +23,11 @@ def log_stationary(rates: Tensor) -> Tensor:
     """Solves π·Q = 0, with the last equation replaced by Σπ = 1."""
     balance, totals = generator(rates), torch.zeros_like(rates[:, 0])
     balance[:, :, -1] = totals[:, -1] = 1
-    return torch.linalg.solve(balance.mT, totals).clamp(min=PROBABILITY_FLOOR).log()
+    if rates.shape[1] > _MOST_BATCHED:
+        shares = torch.stack(list(map(torch.linalg.solve, balance.mT, totals)))
+    else:
+        shares = torch.linalg.solve(balance.mT, totals)
+    return shares.clamp(min=PROBABILITY_FLOOR).log()
 
 
 class PCMCNet(PairModel):
