@@ -94,12 +94,21 @@ class Ranker:
 def _request(
     alternatives: Any, context: Record | None, history: Any, top_k: int | None = None
 ) -> dict[str, Any]:
-    request = {"alternatives": _records(alternatives), "context": dict(context or {})}
+    request = {"alternatives": _records(alternatives), "context": _record(context)}
     optional = {"history": None if history is None else _records(history), "top_k": top_k}
     return request | {key: value for key, value in optional.items() if value is not None}
 
 
+def _record(row: Any) -> Any:
+    if row is None:
+        return {}
+    return dict(_with_gaps(row) if hasattr(row, "notna") else row)
+
+
 def _records(rows: Any) -> Any:
-    if hasattr(rows, "notna"):  # a DataFrame, whose gaps are NaN
-        return rows.astype(object).where(rows.notna(), None).to_dict("records")
-    return list(rows)
+    return _with_gaps(rows).to_dict("records") if hasattr(rows, "notna") else list(rows)
+
+
+def _with_gaps(values: Any) -> Any:
+    """A DataFrame or Series, with None for its NaN."""
+    return values.astype(object).where(values.notna(), None)

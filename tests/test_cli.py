@@ -17,3 +17,19 @@ def test_help_imports_nothing_heavy(command):
     found = imported_by("-m", "choicerank", *command, "--help")
     assert "typer" in found
     assert not found & HEAVY
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("experiment report task --events kept.csv --html kept.csv", "must end in .html"),
+        ("train kept.csv", "`choicerank init` drafts one"),
+        ("serve --cors-origin shop.example", "such as https://shop.example"),
+        ("serve --cors-origin https://shop.example/", "such as https://shop.example"),
+    ],
+)
+def test_a_slip_is_named_and_loses_nothing(tmp_path, command, cause):
+    (tmp_path / "kept.csv").write_text("a,b")
+    line = [sys.executable, "-m", "choicerank", *command.split()]
+    assert cause in subprocess.run(line, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert (tmp_path / "kept.csv").read_text() == "a,b"

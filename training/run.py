@@ -183,9 +183,9 @@ class Run:
         logit = findings.plain_logit(data, folds, self.options.seed) if "mnl" in models else None
         notes = list(dict.fromkeys(self.choices.notes))
         if logit and logit.constant:
-            notes.append(f"Constant within every set: {', '.join(logit.constant)}.")
+            notes.append(f"Constant within every set: {', '.join(map(repr, logit.constant))}.")
         if logit and logit.collinear:
-            notes.append(f"Collinear with other columns: {', '.join(logit.collinear)}.")
+            notes.append(f"Collinear with other columns: {', '.join(map(repr, logit.collinear))}.")
         if self.options.folds:
             notes.append(
                 f"Metrics are from {self.options.folds} folds; the release is fitted on all sets."

@@ -188,6 +188,8 @@ def _parsed(path: Path, parse: Any) -> Any:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         kind = "JSON" if parse is json.loads else "TOML"
+        if kind == "TOML" and path.suffix != ".toml":
+            raise InputError(f"{path} is no TOML spec: `choicerank init` drafts one") from None
         raise InputError(f"{path} is not valid {kind}: {error}") from None
 
 

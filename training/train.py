@@ -1,6 +1,7 @@
 """The way into training, alone or as one of `torchrun`'s processes."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,6 +20,8 @@ from training.fit.lineup import Progress
 from training.options import Options
 from training.run import Run, TrainingResult
 from training.spec import Spec
+
+_SECONDS_A_LINE = 10
 
 
 def train(
@@ -57,8 +60,22 @@ def _progress(shown: bool) -> Iterator[Progress]:
     text = TextColumn("{task.description}", markup=False)
     columns = SpinnerColumn(), BarColumn(), TimeElapsedColumn(), text
     console = Console(stderr=True)
-    with Bar(
-        *columns, console=console, transient=True, disable=not (shown and console.is_terminal)
-    ) as bar:
+    if shown and not console.is_terminal:
+        yield _occasional_lines(console)
+        return
+    with Bar(*columns, console=console, transient=True, disable=not shown) as bar:
         task = bar.add_task("", total=1.1)  # the last tenth is exporting and evaluating
         yield lambda doing, share: bar.update(task, description=doing, completed=share)
+
+
+def _occasional_lines(console: Console) -> Progress:
+    """For a log, where a bar cannot redraw itself."""
+    started = last = time.monotonic()
+
+    def say(doing: str, _: float) -> None:
+        nonlocal last
+        if time.monotonic() > last + _SECONDS_A_LINE:
+            last = time.monotonic()
+            console.out(f"{last - started:.0f} s: {doing}", highlight=False)
+
+    return say

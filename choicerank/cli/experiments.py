@@ -163,6 +163,8 @@ def report(
     from service.experiments.database import Database
     from service.experiments.live import read_live
 
+    if html and html.suffix.lower() not in (".html", ".htm"):
+        raise InputError("must end in .html, so that no other file is overwritten", "--html")
     known = {each.name: each for each in read_live(Store(store), task).experiments}
     name = name or next(reversed(known), None)
     if name not in known:

@@ -1,5 +1,6 @@
 """`choicerank serve`. Its options are made from the server's settings, so the two cannot differ."""
 
+import re
 from inspect import Parameter, Signature
 from typing import Annotated, Any, get_args
 
@@ -33,6 +34,10 @@ def serve(**options: Any) -> None:
         options[name] = [item for text in options[name] or () for item in text.split(",")]
         if "" in options[name]:
             raise InputError("must not be empty", _flag(name))
+    for origin in options["cors_origin"]:
+        if not re.fullmatch(r"\*|[a-z][a-z+.-]*://[^/A-Z]+", origin):
+            cause = f"browsers send a lower-case origin such as https://shop.example, not {origin}"
+            raise InputError(cause, "--cors-origin")
     try:
         settings = msgspec.convert(options, Settings)
     except msgspec.ValidationError as error:

@@ -11,10 +11,12 @@ from service.api.catalog import LiveTask, Tasks
 from service.api.metrics import exposition
 from service.experiments.records import Feedback
 from service.scoring.request import decoded
+from service.scoring.spelling import Spelling
 
 router = APIRouter()
 
 _decode_feedback = msgspec.json.Decoder(Feedback).decode
+_feedback_spelling = Spelling(Feedback.__struct_fields__)
 
 
 @router.post("/rank", summary="Rank for the default task")
@@ -30,7 +32,9 @@ async def feedback(request: Request) -> dict[str, bool]:
     state = request.app.state
     if not state.events:
         raise HTTPException(409, "this server keeps no events: start it with --events")
-    booking = decoded(_decode_feedback, await request.body())
+    body = await request.body()
+    booking = decoded(_decode_feedback, body)
+    decoded(_feedback_spelling.check_body, body)  # a resend could not mend a value lost to a typo
     is_new = await state.feedback_lane.run(state.events.feedback, booking, cost=0.01)
     return {"recorded": True, "duplicate": not is_new}
 

@@ -61,7 +61,8 @@ class _Codes(dict[object, int]):
         return self.get(level_of(value), UNKNOWN)
 
 
-def column_encoder(feature: Feature) -> ColumnEncoder:
+def column_encoder(feature: Feature, where: str = "") -> ColumnEncoder:
+    """`where` comes before the field's name in an error, with `{}` for the value's place."""
     code_of = _Codes(feature.levels).__getitem__
 
     def numbers(values: Sequence[Any]) -> Sequence[Any]:
@@ -71,10 +72,14 @@ def column_encoder(feature: Feature) -> ColumnEncoder:
         return (list(map(code_of, values)),)
 
     def dates(values: Sequence[Any]) -> Sequence[Any]:
-        try:
-            return (list(map(days_of, values)),)
-        except ValueError:
-            raise InputError("expected an ISO 8601 date such as 2027-03-14", feature.name) from None
+        days = []
+        for at, value in enumerate(values):
+            try:
+                days.append(days_of(value))
+            except ValueError:
+                field = where.format(at) + feature.name
+                raise InputError("expected an ISO 8601 date such as 2027-03-14", field) from None
+        return (days,)
 
     def lists(values: Sequence[Any]) -> Sequence[Any]:
         flags = np.zeros((1 + feature.width, len(values)), dtype=np.uint8)

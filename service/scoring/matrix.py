@@ -23,14 +23,14 @@ class MatrixBuilder:
         self._own_width = sum(each.width for each in own)
         self._is_plain = [each.kind != "list" for each in own]
         plain = list(compress(own, self._is_plain))
-        self._plain_encoders = [column_encoder(each) for each in plain]
+        self._plain_encoders = [column_encoder(each, "alternatives[{}].") for each in plain]
         self._plain_columns = np.array([columns[each.name].start for each in plain], int)
         self._lists = [
             (at, slice(columns[each.name].start, columns[each.name].stop), _Flags(each))
             for at, each in enumerate(own)
             if each.kind == "list"
         ]
-        self._context_encoders = [column_encoder(each) for each in schema.context]
+        self._context_encoders = [column_encoder(each, "context.") for each in schema.context]
 
     def build(self, size: int, fields: Sequence[Sequence[Any]], context: Sequence[Any]) -> Array:
         """`fields` has each feature's values for `size` alternatives, and `context` one of each."""

@@ -61,7 +61,7 @@ class RequestReader:
         self._decode_exactly = msgspec.json.Decoder(_request_type(schema, exact=True)).decode
         self._has_optional = any(feature.optional for feature in schema.features)
         self._build = MatrixBuilder(schema).build
-        self._request_spelling = Spelling(["context", "alternatives"])
+        self._request_spelling = Spelling(["context", "alternatives", "top_k"])
         self._context_spelling = Spelling(each.name for each in schema.context)
         self._alternative_spelling = Spelling(each.name for each in schema.alternatives)
 
@@ -76,7 +76,7 @@ class RequestReader:
     def convert(self, request: Any) -> ChoiceSet:
         """From Python objects, numpy's and dates among them."""
         try:
-            plain = msgspec.to_builtins(request, enc_hook=lambda array: array.tolist())
+            plain = msgspec.to_builtins(request, enc_hook=_plain)
             body = msgspec.json.encode(plain)
             # msgspec is the quicker by far, but writes NaN and infinity as if they were gaps.
             return self.read(json.dumps(plain).encode() if b"null" in body else body)
@@ -92,11 +92,13 @@ class RequestReader:
             raise
         if self._has_optional:
             self._check_spelling(body)
+        else:
+            self._request_spelling.check_body(body)
         return request
 
     def _check_spelling(self, body: bytes) -> None:
         self._check_size(len(msgspec.json.decode(body, type=_Outline).alternatives))
-        self._request_spelling.check(msgspec.json.decode(body, type=dict[str, Raw]), "")
+        self._request_spelling.check_body(body)
         keys = msgspec.json.decode(body, type=_Keys)
         self._context_spelling.check(keys.context, "context.")
         checked = None
@@ -118,6 +120,11 @@ class RequestReader:
             raise _duplicate(ids)
         matrix = self._build(size, fields, astuple(request.context))
         return ChoiceSet(ids, matrix, request.top_k, known)
+
+
+def _plain(value: Any) -> Any:
+    """Of a pandas timestamp, or of numpy's numbers and arrays."""
+    return value.isoformat() if hasattr(value, "isoformat") else value.tolist()
 
 
 def parse_json(body: bytes) -> Any:

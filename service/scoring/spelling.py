@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping
 
+import msgspec
+
 from service.scoring.errors import InputError
 
 _PUNCTUATION = re.compile(r"[\W_]")
 _SHORTEST_WITH_TYPOS = 6  # a slip in a shorter name is often another word
+_read_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Spelling:
@@ -23,6 +26,9 @@ class Spelling:
             meant = None if key in self._names else self._meant.get(_bare(key))
             if meant is not None and meant not in given:
                 raise InputError(f"missing; is {key[:80]!r} a misspelling of it?", where + meant)
+
+    def check_body(self, body: bytes) -> None:
+        self.check(_read_keys(body), "")
 
 
 def _bare(name: str) -> str:

@@ -55,6 +55,8 @@ def test_acknowledged_feedback_counts_once_and_survives_a_kill(store, tmp_path):
         eventually(lambda: server.metric("choicerank_events_total", outcome="written") == 1)
         forged = server.client.post("/feedback", json={"request_id": "0" * 80, "chosen_id": 1})
         assert (forged.status_code, forged.json()["field"]) == (422, "request_id")
+        typo = {"request_id": ranked.json()["request_id"], "chosen_id": "offer0", "Value": 10}
+        assert server.client.post("/feedback", json=typo).json()["field"] == "value"
         assert [book(server.client, ranked).json()["duplicate"] for _ in "12"] == [False, True]
         server.process.kill()
     assert stored_bookings(events) == 1

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -135,8 +136,8 @@ def test_constant_and_collinear_columns_are_named(tmp_path, preset):
         SPEC | {"alternatives": SPEC["alternatives"] | {"numeric": numeric}},
         preset=preset,
     )
-    assert "Constant within every set: fee." in result.notes
-    assert "Collinear with other columns: hours." in result.notes
+    assert "Constant within every set: 'fee'." in result.notes
+    assert "Collinear with other columns: 'hours'." in result.notes
     assert result.metrics["mnl"]["nll"] < result.metrics["uniform"]["nll"]
 
 
@@ -259,5 +260,16 @@ def test_sets_of_many_offers_train_on_several_threads(tmp_path):
     """In a process of its own, since torch's batched solve can hang on matrices this large."""
     spec = written(tmp_path, *simulate("hotel", 40, alternatives=180))
     options = "--models=pcmc", "--max-epochs=1", f"--store={tmp_path / 'store'}"
-    done = command("train", spec, *options, timeout=120)
+    done = command("train", spec, *options, timeout=120, env=os.environ | {"OMP_NUM_THREADS": "2"})
     assert "Published hotel release 1" in done.stdout + done.stderr, done.stderr
+
+
+def test_a_dataframe_with_timestamps_and_gaps_ranks_as_predict_does(tmp_path):
+    table, spec = simulate("hotel", 100, alternatives=4)
+    table["check_in"] = pd.to_datetime(table["check_in"])
+    train(tmp_path, table, spec, models="mnl")
+    ranker = choicerank.load("hotel", store=tmp_path)
+    rows = table[table.search == table.search[table.review_score.isna()].iloc[0]]
+    ranked = ranker.rank(rows.rename(columns={"offer": "id"}), rows.iloc[0])
+    expected = ranker.predict(rows).set_index("alternative_id").probability.to_dict()
+    assert {each.id: each.probability for each in ranked} == pytest.approx(expected)

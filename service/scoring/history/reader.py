@@ -118,7 +118,7 @@ class HistoryReader(RequestReader):
         if "history" in outline.context:
             raise InputError("belongs beside the context, not in it", "context.history")
         if not outline.history:
-            self._history_spelling.check(msgspec.json.decode(body, type=dict[str, Raw]), "")
+            self._history_spelling.check_body(body)
         return self._decode_history(body)
 
 

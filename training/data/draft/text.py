@@ -40,6 +40,7 @@ class Draft:
         plain = self.spec.to_dict()
         plain["data"] = {"path": data_path} | plain["data"]
         lines = ["# Drafted by `choicerank init`. Read it over before you train."]
+        lines.append("# Requests must send every feature listed here, so delete those they cannot.")
         for task in self.to_do:
             lines += _comment(f"TO DO: {task}")
         lines.append(_entry("task", plain["task"]))
@@ -51,6 +52,8 @@ class Draft:
                     _entry(key, value) for key, value in entries.items() if key not in suggested
                 ]
                 lines += [f"# {_entry(key, value)}" for key, value in suggested.items()]
+        if (name := self.spec.data.alternative_id) in self.spec.alternatives.categorical:
+            lines += ["", *_comment(f"{name} is a feature too, so requests send it beside id.")]
         if self.left_out:
             lines += ["", "# Left out:"]
             for name, why in self.left_out.items():
