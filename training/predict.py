@@ -53,5 +53,8 @@ def predict(release: Release, data: Source, model: str | None = None) -> pd.Data
             "rank": ranks,
         }
     )
+    row_for_row = choices.spec.data.layout == "long" and not choices.spec.history
+    if isinstance(data, pd.DataFrame) and row_for_row:
+        result.index = data.index[choices.source_rows]
     result.attrs["notes"] = choices.notes
     return result

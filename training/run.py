@@ -65,6 +65,8 @@ class Run:
         self.spec, self.options, self.store, self.progress = spec, options, store, progress
         progress("reading", 0)
         self.choices = load_choices(spec, source)
+        if np.diff(self.choices.offsets).max() < 2:
+            raise InputError("every set has one alternative, so no choice was made", "data.set_id")
         self.splitter = Splitter(
             len(self.choices), self.choices.groups, self.choices.times, options.seed
         )

@@ -1,6 +1,8 @@
 """`train` and `evaluate`."""
 
 import json
+import signal
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -39,6 +41,8 @@ def train(
     import choicerank
     from training.run import REPORT_FILE
 
+    # Unwinding ends the worker processes, which the default action would leave running.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     result = choicerank.train(
         spec,
         data=data,

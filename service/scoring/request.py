@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -25,6 +26,7 @@ _TYPES: dict[str, Any] = {
 }
 # Strings are matched too, so that the same letters inside one are left alone.
 _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|Infinity)')
+_ENCODE = msgspec.json.Encoder(decimal_format="number").encode
 _PARSE = msgspec.json.Decoder(float_hook=float).decode
 
 
@@ -76,10 +78,10 @@ class RequestReader:
     def convert(self, request: Any) -> ChoiceSet:
         """From Python objects, numpy's and dates among them."""
         try:
-            plain = msgspec.to_builtins(request, enc_hook=_plain)
-            body = msgspec.json.encode(plain)
+            plain = msgspec.to_builtins(request, builtin_types=[Decimal], enc_hook=_plain)
+            body = _ENCODE(plain)
             # msgspec is the quicker by far, but writes NaN and infinity as if they were gaps.
-            return self.read(json.dumps(plain).encode() if b"null" in body else body)
+            return self.read(json.dumps(plain, default=float).encode() if b"null" in body else body)
         except (AttributeError, TypeError, RecursionError, UnicodeEncodeError) as error:
             raise InputError(f"holds what JSON cannot: {error}", "body") from None
 

@@ -63,6 +63,12 @@ def test_a_long_table(draft):
     assert len(encoded(load_choices(load_spec(output)))) == 200
 
 
+def test_searches_that_mostly_have_one_offer(draft):
+    frame = searches(200)
+    keys, _, _ = draft(frame[(frame.booked == 1) | (frame.index < 40)])
+    assert keys["data"]["set_id"] == "search_id"
+
+
 def test_names_that_say_nothing(draft):
     frame = searches(200).assign(flag=np.random.default_rng(0).integers(2, size=800))
     odd = {"search_id": "Anfrage\nNr", "booked": 'ge"bucht', "price": "Preis [€]", "chain": "id"}

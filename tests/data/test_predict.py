@@ -13,7 +13,9 @@ from service.scoring.ranking import ranking
 from service.scoring.request import RequestReader
 from service.scoring.store import Store
 from tests.data.tables import searches, spec_keys
+from training.data.choices import load_choices
 from training.predict import predict
+from training.spec import load_spec
 
 # Sets of one to six alternatives, their rows scattered, with no choice and no position.
 NEW = searches(30, 6, seed=1).sample(frac=0.6, random_state=0).drop(columns="booked")
@@ -72,6 +74,24 @@ def test_the_command(store, release, tmp_path):
     assert "108 rows" in run(tmp_path / "out.csv").output
     written = pd.read_csv(tmp_path / "out.csv", dtype={"set_id": str})
     expected = predict(release, NEW).replace({"alternative_id": {"H1": "'=1+1"}})
-    pd.testing.assert_frame_equal(written, expected, check_dtype=False)
+    pd.testing.assert_frame_equal(written, expected.reset_index(drop=True), check_dtype=False)
     with pytest.raises(InputError, match="is the input file"):
         run(tmp_path / "new.csv")
+
+
+def test_a_result_lines_up_with_its_dataframe(release):
+    result = predict(release, NEW)
+    assert NEW.assign(found=result.alternative_id).found.equals(NEW.offer)
+
+
+def test_datetimes_of_several_zones_are_read_by_their_own_clocks(release):
+    naive = pd.to_datetime(NEW.check_in)
+    zones = ["UTC", "Asia/Tokyo"]
+    zoned = [
+        day.tz_localize(zones[int(at) % 2]) for day, at in zip(naive, NEW.search_id, strict=True)
+    ]
+    found = load_choices(load_spec(spec_keys()), NEW.assign(check_in=zoned), labelled=False)
+    expected = load_choices(load_spec(spec_keys()), NEW, labelled=False)
+    assert found.encode(release.schema).matrices(np.arange(30)) == pytest.approx(
+        expected.encode(release.schema).matrices(np.arange(30)), nan_ok=True
+    )

@@ -95,3 +95,17 @@ def test_training_on_many_small_sets_compares_pairs_as_serving_does(name):
     pairs = randomised(name, published=False).pairs
     sides = pairs.sides(torch.randn(1, 7, 3, OWN + CONTEXT))
     torch.testing.assert_close(pairs.train()(*sides), pairs.eval()(*sides))
+
+
+@pytest.mark.parametrize("name", ["simpleh", "pcmc", "hnet"])
+def test_training_a_set_in_blocks_gives_the_same_gradient(name, monkeypatch):
+    model, numbers = randomised(name, published=False), torch.randn(2, 9, OWN + CONTEXT)
+    features = Features(numbers.requires_grad_(), numbers[..., :0].long(), numbers[..., :0])
+
+    def gradient():
+        scores = model(features, torch.ones(2, 9, dtype=torch.bool))
+        return torch.autograd.grad(scores.log_softmax(-1)[..., 0].sum(), numbers)
+
+    whole = gradient()
+    monkeypatch.setattr("training.models.pairs._CELLS_A_BLOCK", 2 * 9 * model.cells_a_pair())
+    torch.testing.assert_close(gradient(), whole, atol=1e-4, rtol=1e-4)

@@ -1,5 +1,6 @@
 import json
 from datetime import date
+from decimal import Decimal
 
 import msgspec
 import numpy as np
@@ -131,6 +132,11 @@ def test_a_misspelt_context_is_noticed_where_none_is_required():
     assert lenient.convert({"alternatives": [{"id": 1, "price": 2}]}).ids == (1,)
     with pytest.raises(InputError, match="'Context'"):
         lenient.convert({"Context": {"day": 1}, "alternatives": []})
+
+
+def test_a_decimal_is_a_number():
+    assert reader.convert(offer(price=Decimal("2.50"))).matrix[1, 0] == 2.5
+    assert reader.convert(offer(price=Decimal("2.50"), legroom=None)).matrix[1, 0] == 2.5
 
 
 def test_numpy_values_and_dates_convert():

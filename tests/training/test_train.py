@@ -273,3 +273,13 @@ def test_a_dataframe_with_timestamps_and_gaps_ranks_as_predict_does(tmp_path):
     ranked = ranker.rank(rows.rename(columns={"offer": "id"}), rows.iloc[0])
     expected = ranker.predict(rows).set_index("alternative_id").probability.to_dict()
     assert {each.id: each.probability for each in ranked} == pytest.approx(expected)
+
+
+def test_the_unit_of_a_feature_changes_nothing(tmp_path):
+    plain, tiny = (train(tmp_path, TABLE.assign(price=TABLE.price * unit)) for unit in (1, 1e-16))
+    assert tiny.metrics["mnl"]["nll"] == pytest.approx(plain.metrics["mnl"]["nll"], abs=1e-3)
+
+
+def test_sets_of_one_alone_are_refused(tmp_path):
+    with pytest.raises(choicerank.InputError, match="every set has one alternative"):
+        train(tmp_path, TABLE[TABLE.booked == 1])

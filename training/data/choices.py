@@ -48,6 +48,7 @@ class Choices:
         self.set_ids = rows.set_ids
         self.offsets = rows.offsets
         self.counts = rows.counts
+        self.source_rows = None if labelled else rows.rows
         self._ids = rows.alternative_ids()
         self._declared = schema or Schema(
             alternatives=spec.alternatives.features(), context=spec.context.features()

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import is_object_dtype
 from pyarrow import parquet
 
 from service.scoring.errors import InputError
@@ -58,7 +59,10 @@ def file_kind(path: Path) -> str:
 def _cells(values: Any) -> pa.ChunkedArray:
     with suppress(pa.ArrowException, OverflowError, TypeError):  # of mixed types
         cells = pa.array(values, from_pandas=True)
-        if not isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
+        # Arrow would move datetimes of several time zones into one.
+        zoned = pa.types.is_timestamp(cells.type) and is_object_dtype(values)
+        kind = getattr(cells.type, "value_type", cells.type)
+        if not zoned and not isinstance(kind, pa.BaseExtensionType):
             return _plain(
                 cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
             )

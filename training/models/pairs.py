@@ -7,11 +7,14 @@ from typing import ClassVar, cast
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from training.models.base import Network
 from training.models.features import Features
 from training.models.layers import ACTIVATIONS, Dense
 from training.models.settings import Settings, Shape
+
+_CELLS_A_BLOCK = 10_000_000
 
 
 class Comparison(nn.Module):
@@ -93,9 +96,18 @@ class PairModel(Network):
         return self.solve(pairs, utility, None)
 
     def base(self, x: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
-        pairs = self.pairs(*self.pairs.sides(x)).transpose(0, 1).flatten(1, 2)
+        pairs = self._in_blocks(*self.pairs.sides(x)).transpose(0, 1).flatten(1, 2)
         mask = None if mask is None else mask.repeat(self.shape.members, 1)
         return self.solve(pairs, utility.flatten(0, 1), mask).view_as(utility)
+
+    def _in_blocks(self, left: Tensor, right: Tensor) -> Tensor:
+        """A large set's activations would take gigabytes, so the backward pass recomputes them."""
+        size = left.shape[3]
+        blocks = left.split(max(1, _CELLS_A_BLOCK // (self.cells_a_pair() * size)), 3)
+        if len(blocks) == 1:
+            return cast(Tensor, self.pairs(left, right))
+        parts = [checkpoint(self.pairs, block, right, use_reentrant=False) for block in blocks]
+        return torch.cat(parts, 3)
 
     def prepared(self, features: Features) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """All that takes one alternative at a time: the tilt, the utility and the two sides."""

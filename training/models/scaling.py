@@ -21,9 +21,10 @@ class Scaler(nn.Module):
         self.any_logged = any(shifts)
         self.limit = 100.0 if published else 6.0  # standard deviations
         straightened = self._straightened(sample).numpy()
-        deviation = straightened.std(0)
-        self.scale = torch.from_numpy(1 / np.where(deviation > 1e-12, deviation, 1))
-        self.mean = torch.from_numpy(straightened.mean(0))
+        mean, deviation = straightened.mean(0), straightened.std(0)
+        varies = np.ptp(straightened, axis=0) > 1e-10 * abs(mean) + 1 / HUGE
+        self.scale = torch.from_numpy(1 / np.where(varies, deviation, 1))
+        self.mean = torch.from_numpy(mean)
 
     def forward(self, x: Tensor) -> Tensor:
         return ((self._straightened(x) - self.mean) * self.scale).clamp(-self.limit, self.limit)

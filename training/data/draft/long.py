@@ -49,6 +49,7 @@ def _fit(sets: Profile, choice: Profile, columns: list[Profile]) -> float:
     codes = sets.levels.codes
     sizes, chosen = np.bincount(codes), np.bincount(codes, weights=choice.counts)
     alone = ((chosen == 1) & (sizes > 1)).sum() / (chosen > 0).sum() + 0.25 * (chosen > 0).mean()
+    alone += 0.5 * (chosen == 1).mean()  # which counts where most sets have a single row
     accompanied = (sizes > 1).mean()
     shared = np.mean([each.constant_within(sets) for each in columns])
     together = len(sizes) / (1 + np.count_nonzero(codes[1:] != codes[:-1]))
