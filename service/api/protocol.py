@@ -58,7 +58,7 @@ class WatchfulProtocol(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         super().data_received(data)
         if self.cycle and self.cycle.scope is self.scope:
             self._header_bytes = 0

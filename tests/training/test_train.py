@@ -276,7 +276,7 @@ def test_a_dataframe_with_timestamps_and_gaps_ranks_as_predict_does(tmp_path):
 
 
 def test_the_unit_of_a_feature_changes_nothing(tmp_path):
-    plain, tiny = (train(tmp_path, TABLE.assign(price=TABLE.price * unit)) for unit in (1, 1e-16))
+    plain, tiny = (train(tmp_path, TABLE.assign(stops=TABLE.stops * unit)) for unit in (1, 1e-16))
     assert tiny.metrics["mnl"]["nll"] == pytest.approx(plain.metrics["mnl"]["nll"], abs=1e-3)
 
 
