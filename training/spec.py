@@ -188,9 +188,9 @@ def _parsed(path: Path, parse: Any) -> Any:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         kind = "JSON" if parse is json.loads else "TOML"
-        if kind == "TOML" and path.suffix != ".toml":
-            raise InputError(f"{path} is no TOML spec: `choicerank init` drafts one") from None
-        raise InputError(f"{path} is not valid {kind}: {error}") from None
+        mistaken = kind == "TOML" and path.suffix != ".toml"
+        advice = "; this must be a spec, and `choicerank init` drafts one" * mistaken
+        raise InputError(f"{path} is not valid {kind}: {error}{advice}") from None
 
 
 def _explained(error: Exception) -> InputError:

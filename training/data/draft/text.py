@@ -40,7 +40,9 @@ class Draft:
         plain = self.spec.to_dict()
         plain["data"] = {"path": data_path} | plain["data"]
         lines = ["# Drafted by `choicerank init`. Read it over before you train."]
-        lines.append("# Requests must send every feature listed here, so delete those they cannot.")
+        lines.append(
+            "# Requests must send each feature that has no gaps: delete those they cannot."
+        )
         for task in self.to_do:
             lines += _comment(f"TO DO: {task}")
         lines.append(_entry("task", plain["task"]))
