@@ -33,7 +33,7 @@ def train(
     place of its path. Under `torchrun`, all processes but the first give None.
     """
     options = Options(
-        models=models.split(",") if isinstance(models, str) else models,
+        models=models.replace(",", " ").lower().split() if isinstance(models, str) else models,
         preset=preset,
         seed=seed,
         test_share=test_share,

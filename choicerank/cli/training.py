@@ -47,7 +47,7 @@ def train(
         spec,
         data=data,
         store=store,
-        models=None if models is None else models.replace(",", " ").lower().split(),
+        models=models,
         preset=preset,
         seed=seed,
         test_share=test_share,

@@ -57,7 +57,7 @@ def test_a_category_has_many_spellings(level, code):
         (request() | {"alternatives": [{"id": 1, "Price": 3}]}, "alternatives[0].price", "'Price'"),
         (request() | {"alternatives": [{"id": 1}]}, "alternatives[0].price", "missing"),
         (request(1) | {"context": {}}, "context.origin", "missing"),
-        (request(1) | {"context": {"origin": 1, "departs": "soon"}}, "context.departs", "ISO"),
+        (request(1) | {"context": {"origin": 1, "departs": "soon"}}, "context.departs", "ISO 8601"),
         (request(1, topK=1), "top_k", "'topK'"),
         ({"alternatives": []}, "context", "missing"),
         (request(1, top_k=0), "top_k", ">= 1"),

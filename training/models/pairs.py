@@ -103,9 +103,10 @@ class PairModel(Network):
     def _in_blocks(self, left: Tensor, right: Tensor) -> Tensor:
         """A large set's activations would take gigabytes, so the backward pass recomputes them."""
         size = left.shape[3]
-        blocks = left.split(max(1, _CELLS_A_BLOCK // (self.cells_a_pair() * size)), 3)
-        if len(blocks) == 1:
+        rows = max(1, _CELLS_A_BLOCK // (self.cells_a_pair() * size))
+        if rows >= size:
             return cast(Tensor, self.pairs(left, right))
+        blocks = left.split(rows, 3)
         parts = [checkpoint(self.pairs, block, right, use_reentrant=False) for block in blocks]
         return torch.cat(parts, 3)
 
