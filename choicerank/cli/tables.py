@@ -1,12 +1,14 @@
-"""`init` and `predict`: commands that read a user's table."""
+"""`init`, `predict` and `evaluate`: commands that read a user's table."""
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from choicerank.cli.options import DEFAULT_STORE, StoreOption
+from choicerank.cli.metrics_table import show_metrics
+from choicerank.cli.options import DEFAULT_STORE, JsonOption, StoreOption
 from service.scoring.errors import InputError
 
 app = typer.Typer()
@@ -80,6 +82,28 @@ def predict(
     for note in result.attrs["notes"]:
         typer.echo(note, err=True)
     typer.echo(f"Wrote {len(result):,} rows to {output}, scored by {name}@{release.version}.")
+
+
+@app.command()
+def evaluate(
+    task: Annotated[str, typer.Argument(help="The task whose live release is measured.")],
+    file: Annotated[Path, typer.Argument(help="Labelled sets, laid out as in training.")],
+    model: Annotated[str | None, typer.Option(help="Such as hnet@3, to measure release 3.")] = None,
+    as_json: JsonOption = False,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Measure a release's models on a labelled file."""
+    from service.experiments.live import open_live
+    from service.scoring.store import Store
+    from training.evaluate import evaluate
+
+    release, name = open_live(Store(store), task, model)
+    metrics, notes = evaluate(release, file)
+    if as_json:
+        found = {"task": task, "version": release.version, "metrics": metrics, "notes": notes}
+        print(json.dumps(found, indent=2))
+    else:
+        show_metrics(metrics, name, notes)
 
 
 def _refuse_overwriting(data: Path, output: Path) -> None:

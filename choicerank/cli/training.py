@@ -1,4 +1,4 @@
-"""`train` and `evaluate`."""
+"""`train`."""
 
 import json
 import signal
@@ -10,11 +10,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from choicerank.cli.metrics_table import show_metrics
 from choicerank.cli.options import DEFAULT_STORE, JsonOption, StoreOption
 
 app = typer.Typer()
-
-_COLUMNS = {"nll": "NLL", "top1": "top-1", "top5": "top-5", "mrr": "MRR"}
 
 
 @app.command()
@@ -62,48 +61,10 @@ def train(
     if as_json:
         print(json.dumps(asdict(result), indent=2, default=str))
         return
-    _show(result.metrics, result.default_model, result.notes)
+    show_metrics(result.metrics, result.default_model, result.notes)
     if result.optional:
         print(f"Optional in a request: {', '.join(result.optional)}.")
     print(f"Published {result.task} release {result.version}.")
     print(f"Its report: {result.folder / REPORT_FILE}")
     if result.version > 1:
         print(f"To serve it: choicerank promote {result.task} {result.version}")
-
-
-@app.command()
-def evaluate(
-    task: Annotated[str, Argument(help="The task whose live release is measured.")],
-    file: Annotated[Path, Argument(help="Labelled sets, laid out as in training.")],
-    model: Annotated[str | None, Option(help="Such as hnet@3, to measure release 3.")] = None,
-    as_json: JsonOption = False,
-    store: StoreOption = DEFAULT_STORE,
-) -> None:
-    """Measure a release's models on a labelled file."""
-    from service.experiments.live import open_live
-    from service.scoring.store import Store
-    from training.evaluate import evaluate
-
-    release, name = open_live(Store(store), task, model)
-    metrics, notes = evaluate(release, file)
-    if as_json:
-        found = {"task": task, "version": release.version, "metrics": metrics, "notes": notes}
-        print(json.dumps(found, indent=2))
-    else:
-        _show(metrics, name, notes)
-
-
-def _show(metrics: dict[str, dict[str, float]], default: str, notes: list[str]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    table = Table(
-        "model", *(Column(title, justify="right") for title in _COLUMNS.values()), box=box.SIMPLE
-    )
-    for name, found in metrics.items():
-        figures = [f"{found[key]:.4f}" if key in found else "-" for key in _COLUMNS]
-        table.add_row(f"{name} (default)" if name == default else name, *figures)
-    Console().print(table)
-    for note in notes:
-        print(note)
