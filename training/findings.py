@@ -4,7 +4,6 @@ from time import perf_counter
 
 import numpy as np
 
-from service.scoring.explain import price_feature
 from service.scoring.model import Model
 from service.scoring.release import Release
 from service.scoring.runtime import Array
@@ -60,7 +59,7 @@ def file_bytes(release: Release, name: str) -> int:
 
 def wrong_signs(model: Model, data: ChoiceSets, sets: Array) -> dict[str, float]:
     """For the price and each monotone feature, the share of offers that a better value harms."""
-    better = {price: -1} if (price := price_feature(data.schema)) else {}
+    better = {price: -1} if (price := data.schema.price) else {}
     for feature in data.schema.alternatives:
         if feature.monotone:
             better[feature.name] = 1 if feature.monotone == "increasing" else -1
@@ -102,7 +101,7 @@ def plain_logit(data: ChoiceSets, folds: Folds, seed: int) -> evidence.Logit:
                 names[logit.pull.stop + unknown + code] = f"{feature.name} = {level}{base}"
     shown = [names[at] for at in np.flatnonzero(free).tolist()]
     own = [feature.name for feature in data.schema.alternatives if feature.kind == "numeric"]
-    price = price_feature(data.schema)
+    price = data.schema.price
     return evidence.Logit(
         coefficients=list(zip(shown, (weights * scale)[free].tolist(), strict=True)),
         covariance=np.linalg.inv(hessian + 1e-9 * np.eye(len(shown)))

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from service.scoring.encoding import level_of
 from service.scoring.errors import InputError
-from service.scoring.schema import Direction, Feature, Kind
+from service.scoring.schema import Feature, Kind
 from service.scoring.store import check_task
 
 UNFIT_IN_A_NAME = re.compile(r'["\\\x00-\x1f]')  # for a field of a request
@@ -95,10 +95,13 @@ class Context(_Section, frozen=True, kw_only=True):
 
 
 class Alternatives(Context, frozen=True, kw_only=True):
-    monotone: dict[Name, Direction] = {}
+    price: Name | None = None  # it is monotone unless `monotone` says "none"
+    monotone: dict[Name, Literal["increasing", "decreasing", "none"]] = {}
 
     def _feature(self, name: str, kind: Kind) -> Feature:
-        return replace(super()._feature(name, kind), monotone=self.monotone.get(name))
+        direction = self.monotone.get(name, "decreasing" if name == self.price else "none")
+        feature = super()._feature(name, kind)
+        return feature if direction == "none" else replace(feature, monotone=direction)
 
 
 class History(_Section, frozen=True, kw_only=True):
@@ -203,7 +206,7 @@ def _explained(error: Exception) -> InputError:
         cause = unknown if named[1] == "contains unknown" else "missing from the spec"
         return InputError(cause, f"{key}.{named[2]}".lstrip("."))
     allowed = {
-        "alternatives.monotone": 'must be "increasing" or "decreasing" for each feature',
+        "alternatives.monotone": 'must be "increasing" or "decreasing" or "none" for each feature',
         "data.layout": 'must be "long" or "wide"',
         "data.decimal": 'must be "." or ","',
         "data.separator": "must be one ASCII character",
@@ -279,4 +282,6 @@ def _check_features(spec: Spec) -> None:
         straight,
         "a numeric, non-cyclic feature",
     )
+    price = filter(None, [spec.alternatives.price])
+    among("alternatives.price", price, straight, "a numeric, non-cyclic feature")
     among("data.allow_leaks", spec.data.allow_leaks, own + shared, "a feature")

@@ -9,7 +9,6 @@ from fastapi import APIRouter, Response
 from service.api.catalog import LiveTask, Tasks
 from service.scoring.errors import NotFoundError
 from service.scoring.example import example_request
-from service.scoring.explain import price_feature
 from service.scoring.history.actions import ACTION_TYPES
 from service.scoring.history.reader import HistoryReader, LoggedAction
 from service.scoring.schema import Feature
@@ -58,7 +57,7 @@ def _task(live: LiveTask) -> dict[str, Any]:
         "source": live.release.manifest.source,
         "models": list(live.models),
         "default_model": live.default.name,
-        "price": price_feature(reader.schema),
+        "price": live.release.schema.price,
         "example": example_request(live.release),
         "fields": {
             "context": list(map(_field, reader.schema.context)),

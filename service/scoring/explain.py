@@ -3,7 +3,6 @@
 Nothing here looks inside a model, so trees, networks and blends are explained alike.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -28,7 +27,6 @@ DEFAULT_STEP = 0.05
 MIN_STEP = 0.0001  # below this, single precision drowns the change
 MAX_WORK = 150_000  # in alternatives scored; see `_work`
 
-_PRICE = re.compile("price|fare|cost", re.IGNORECASE)
 _LINEAR_TIME = {"mnl", "dcm", "gbdt"}
 _ROWS_A_BATCH = 2048
 _SHORT_SECONDS = 0.01
@@ -79,7 +77,7 @@ def explain(
     By default `feature` is the price, and `ids` the request's `top_k` likeliest offers, or all.
     """
     choices, fields = reader.convert(request), _numeric_fields(reader.schema)
-    feature = price_feature(reader.schema) if feature is None else feature
+    feature = schema.price if feature is None else feature
     if feature is not None and feature not in fields:
         known = ", ".join(fields) or "none"
         raise InputError(f"expected a numeric field of the alternatives ({known})", "feature")
@@ -119,14 +117,6 @@ def explain(
             for at in subjects
         ],
     }
-
-
-def price_feature(schema: Schema) -> str | None:
-    """The field that reads most like a price: by its name, then by its declared direction."""
-    fields = _numeric_fields(schema)
-    falling = [each.name for each in schema.alternatives if each.monotone == "decreasing"]
-    declared = [name for name in falling if name in fields]
-    return next(iter([*filter(_PRICE.search, declared + fields), *declared]), None)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from service.scoring.schema import Schema
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST_FILE = "manifest.json"
 FEATURES_FILE = "features.onnx"
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from service.scoring import format1
 from service.scoring.errors import NotFoundError, ReleaseError
 from service.scoring.manifest import FEATURES_FILE, FORMAT, MANIFEST_FILE, Manifest, Runtime
 from service.scoring.model import Blend, Model, PairModel
@@ -26,8 +27,9 @@ def read_manifest(folder: Path) -> Manifest:
                 f"the release {folder} has format {found}, and this choicerank reads up to "
                 f"{FORMAT}: upgrade choicerank"
             )
-        return msgspec.json.decode(text, type=Manifest)
-    except (OSError, msgspec.DecodeError) as error:
+        manifest = msgspec.json.decode(text)
+        return msgspec.convert(format1.upgraded(manifest) if found == 1 else manifest, Manifest)
+    except (OSError, msgspec.DecodeError, KeyError, TypeError) as error:
         raise ReleaseError(f"the release {folder} has no readable manifest: {error}") from error
 
 

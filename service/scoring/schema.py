@@ -42,6 +42,7 @@ class Feature(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Schema(Struct, frozen=True, kw_only=True, omit_defaults=True):
     alternatives: tuple[Feature, ...]
     context: tuple[Feature, ...] = ()
+    price: str | None = None  # the numeric feature of alternatives that has this role
     example: dict[str, Any] | None = None  # a request that the spec gave
 
     @property

@@ -19,6 +19,7 @@ SCHEMA = Schema(
         Feature(name="origin", kind="categorical", levels=("nce", "cdg")),
         Feature(name="departs", kind="date", optional=True),
     ),
+    price="price",
 )
 _HEADER = '<ir_version: 9, opset_import: ["" : 18]>'
 _PRICE = """price (double[sets, size, width] input0) => (double[sets, size] price)

@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 
 import choicerank
 from service.scoring.errors import InputError, LimitError
-from service.scoring.explain import compare, explain, price_feature
+from service.scoring.explain import compare, explain
 from service.scoring.manifest import ModelEntry
 from service.scoring.model import Model
 from service.scoring.request import RequestReader
@@ -23,7 +23,8 @@ SEARCH = {
     ]
 }
 PLAIN = Schema(
-    alternatives=(Feature(name="price", kind="numeric"), Feature(name="hours", kind="numeric"))
+    alternatives=(Feature(name="price", kind="numeric"), Feature(name="hours", kind="numeric")),
+    price="price",
 )
 
 
@@ -59,7 +60,7 @@ def logit(tmp_path_factory):
     spec = {
         "task": "trips",
         "data": {"set_id": "search", "choice": "booked"},
-        "alternatives": {"numeric": ["price", "hours"]},
+        "alternatives": {"numeric": ["price", "hours"], "price": "price"},
     }
     store = tmp_path_factory.mktemp("store")
     served = trained(spec, store, "mnl", data=table, preset="published", test_share=0)
@@ -203,9 +204,9 @@ def test_one_model_refusing_a_long_set_leaves_the_others_to_compare():
     assert [each["id"] for each in ranked["ranking"]] == list("BADC")
 
 
-def test_the_price_is_found_by_name_before_direction():
-    stops = Feature(name="stops", kind="numeric", monotone="decreasing")
-    fare = Feature(name="totalFare", kind="numeric")
-    assert price_feature(Schema(alternatives=(stops, fare))) == "totalFare"
-    assert price_feature(Schema(alternatives=(stops,))) == "stops"
-    assert price_feature(Schema(alternatives=PLAIN.alternatives[1:])) is None
+def test_the_price_is_the_declared_one_whatever_the_columns_are_called():
+    fields = tuple(Feature(name=name, kind="numeric") for name in ("low_cost_carrier", "eur"))
+    offers = [{"id": id_, "low_cost_carrier": 1, "eur": 90} for id_ in "AB"]
+    for price in ("eur", None):
+        schema = Schema(alternatives=fields, price=price)
+        assert ask(cheapest, {"alternatives": offers}, schema)["feature"] == price

@@ -75,8 +75,8 @@ def test_an_altered_file_is_refused(store):
 
 
 def test_a_newer_format_asks_for_an_upgrade(store):
-    (store.folder("hotel", 1) / "manifest.json").write_text('{"format": 2}')
-    with pytest.raises(choicerank.ReleaseError, match=r"format 2.*upgrade"):
+    (store.folder("hotel", 1) / "manifest.json").write_text('{"format": 99}')
+    with pytest.raises(choicerank.ReleaseError, match=r"format 99.*upgrade"):
         choicerank.load("hotel", store=store.root)
 
 

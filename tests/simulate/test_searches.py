@@ -72,7 +72,7 @@ def test_the_command_writes_a_spec_that_loads(tmp_path, kind, form):
     command = ["simulate", kind, "--searches", "60", "--format", form, "--output", str(tmp_path)]
     assert CliRunner().invoke(app, command).exit_code == 0
     spec = load_spec(tmp_path / "spec.toml")
-    assert spec.data.position and spec.alternatives.monotone == {"price": "decreasing"}
+    assert spec.data.position and spec.alternatives.price == "price"
     assert len(load_choices(spec)) == 60
 
     (tmp_path / "spec.toml").write_text("edited")

@@ -99,6 +99,7 @@ class Choices:
         return Schema(
             alternatives=fitted(self._declared.alternatives, rows, sizes[in_training]),
             context=fitted(self._declared.context, in_training, np.ones(in_training.sum(), int)),
+            price=self.spec.alternatives.price,
             example=self.spec.example,
         )
 

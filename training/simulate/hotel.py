@@ -38,7 +38,7 @@ class HotelMarket(Market):
                 "numeric": ["price", "stars", "review_score", "distance_km", "free_cancellation"],
                 "categorical": ["style"],
                 "lists": {"amenities": "|"},
-                "monotone": {"price": "decreasing"},
+                "price": "price",
                 "optional": ["review_score", "amenities"],
             },
             "context": {

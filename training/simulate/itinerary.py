@@ -24,7 +24,7 @@ class FlightMarket(Market):
                 "numeric": ["price", "duration", "stops", "departure_hour", "bag_included"],
                 "categorical": ["airline"],
                 "cyclic": {"departure_hour": 24},
-                "monotone": {"price": "decreasing"},
+                "price": "price",
             },
             "context": {
                 "numeric": ["days_to_departure"],
