@@ -53,9 +53,11 @@ class Counts(Struct):
     bookings: int = 0
     never_shown: int = 0  # left out
     after_window: int = 0  # left out
+    after_ramp: int = 0  # left out
     without_ranking: int = 0  # counted, on the word of the signed request id
     open_windows: int = 0  # users who may yet book
-    moved_users: int = 0  # by a ramp; they count for their first arm
+    moved_users: int = 0  # by a ramp
+    capped_users: int = 0  # whose value was above the cap
 
 
 class Report(Struct, kw_only=True):
@@ -65,9 +67,10 @@ class Report(Struct, kw_only=True):
     made: float
     metric: Metric
     window_seconds: float
+    value_cap: float | None
     verdict: Literal["winner", "undecided", "invalid"]
     winner: str | None
-    settled: bool  # the users whose windows have closed name the same winner on their own
+    settled: bool  # the users who have had a whole window name the same winner on their own
     sample_ratio_p: float
     events_expired: bool  # retention has deleted some of the experiment's events
     arms: list[ArmReport]
@@ -88,14 +91,19 @@ def analyse(
     join = _Join(database.bookings(experiment.id))
     visits = np.fromiter(join.visits(database.rankings(experiment.id)), statistics.VISIT)
     users = statistics.attribute(visits, np.array(join.purchases, statistics.PURCHASE), window)
-    closed = users.first["at"] + window <= now
+    closed = (users.first["at"] + window <= now) & ~users.cut_short
 
     counts = join.counts
     counts.bookings = int(users.bookings.sum())
-    counts.after_window = len(join.purchases) - counts.bookings
-    counts.open_windows = int((~closed).sum())
+    counts.after_window = int(users.late.sum())
+    counts.after_ramp = len(join.purchases) - counts.bookings - counts.after_window
+    counts.open_windows = int((~closed & ~users.cut_short).sum())
     first_arm = users.first["arm"][np.searchsorted(users.first["user"], visits["user"])]
     counts.moved_users = len(np.unique(visits["user"][visits["arm"] != first_arm]))
+
+    if (cap := statistics.value_cap(users.value)) is not None:
+        counts.capped_users = int((users.value > cap).sum())
+        users = users._replace(value=np.minimum(users.value, cap))
 
     tallies = _tallies(users, shape)
     lifts = {name: [None, *statistics.lifts(each)] for name, each in tallies.items()}
@@ -131,6 +139,7 @@ def analyse(
         made=now,
         metric=metric,
         window_seconds=window,
+        value_cap=cap,
         verdict="invalid" if not valid else "undecided" if best is None else "winner",
         winner=None if best is None else experiment.arms[best].name,
         settled=best is not None and best == statistics.winner(statistics.lifts(of_closed)),
@@ -152,7 +161,7 @@ class _Join:
 
     def __init__(self, bookings: Iterable[Booking]) -> None:
         self.counts = Counts()
-        self.purchases: list[tuple[int, float, float]] = []
+        self.purchases: list[tuple[int, float, int, float]] = []
         self.seconds: dict[int, array[float]] = defaultdict(lambda: array("f"))
         # For each arm: the chosen offer's rank and probability, and the top offer's probability.
         self.choices: dict[int, list[tuple[int, float, float]]] = defaultdict(list)
@@ -182,8 +191,8 @@ class _Join:
 
     def _count(self, booking: Booking, was_shown: bool) -> bool:
         if was_shown:
-            user = int.from_bytes(booking.ticket.user)
-            self.purchases.append((user, booking.at, booking.value or 0.0))
+            user, _, stage, _ = _visit(booking.ticket)
+            self.purchases.append((user, booking.at, stage, booking.value or 0.0))
         else:
             self.counts.never_shown += 1
         return was_shown

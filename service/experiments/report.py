@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from service.experiments.analysis import ArmReport, Report
-from service.experiments.statistics import ALPHA, RATIO_ALARM, Lift, is_worse
+from service.experiments.statistics import ALPHA, CAP_PERCENTILE, RATIO_ALARM, Lift, is_worse
 
 _CONFIDENCE = f"{1 - ALPHA:.0%}"
 _GAP = "–"
@@ -73,10 +73,16 @@ def notes(report: Report) -> list[str]:
     ]
     if len(report.stages) > 1:
         lines.append("Lifts compare users of the same stage, not the totals over all stages.")
+        lines.append("A ramp ends every open window, in all arms alike.")
+    if report.value_cap is not None:
+        lines.append(
+            f"A user's value is capped at {report.value_cap:,.2f}, the {CAP_PERCENTILE}th "
+            f"percentile of those who spent. Users capped: {counts.capped_users:,}."
+        )
     if report.winner and not report.settled:
         lines.append(
-            "The users whose windows have closed do not yet show this winner on their own. An arm "
-            "that only brought bookings forward would look the same."
+            "The users who have had a whole window do not yet show this winner on their own. An "
+            "arm that only brought bookings forward would look the same."
         )
     if report.events_expired:
         lines.append(
@@ -84,9 +90,10 @@ def notes(report: Report) -> list[str]:
         )
     counted = {
         "Users whose window is still open": counts.open_windows,
-        "Users whom a ramp moved, counted for their first arm": counts.moved_users,
+        "Users whom a ramp moved to another arm": counts.moved_users,
         "Bookings left out, as the offer was never shown": counts.never_shown,
         "Bookings left out, as they came after the window": counts.after_window,
+        "Bookings left out, as a ramp had ended the window": counts.after_ramp,
         "Bookings taken on their request id, as the ranking is not stored": counts.without_ranking,
     }
     return lines + [f"{what}: {count:,}." for what, count in counted.items() if count]

@@ -2,6 +2,9 @@
 
 The user is the unit. Each belongs to the stage and arm of their first ranking, and arms are only
 ever compared within a stage, so a ramp during a drift in conversion favours none of them.
+
+A ramp ends the window of every user, moved or not. Following a moved user would credit one arm with
+another's work, and ending only the moved users' windows would punish the arm that shrinks.
 """
 
 import math
@@ -14,17 +17,20 @@ from service.scoring.runtime import Array
 
 ALPHA = 0.05
 RATIO_ALARM = 0.001
+CAP_PERCENTILE = 99
 _LIFT_SCALE = 0.2  # the size of lift that the interval is tuned to; it is valid for every size
 _RATIO_PRIOR = 200.0  # the same for the sample ratio, as a number of users
 
 VISIT = np.dtype([("user", "u8"), ("at", "f8"), ("stage", "u2"), ("arm", "u1")])
-PURCHASE = np.dtype([("user", "u8"), ("at", "f8"), ("value", "f8")])
+PURCHASE = np.dtype([("user", "u8"), ("at", "f8"), ("stage", "u2"), ("value", "f8")])
 
 
 class Users(NamedTuple):
     first: Array  # each one's first VISIT
+    cut_short: Array  # whether a ramp ended their window early
     bookings: Array  # within the window
     value: Array
+    late: Array  # bookings after the window, had there been no ramp
 
 
 class Tally(NamedTuple):
@@ -48,11 +54,22 @@ def attribute(visits: Array, purchases: Array, window: float) -> Users:
     in_time = visits[np.argsort(visits["at"], kind="stable")]
     users, rows = np.unique(in_time["user"], return_index=True)
     first = in_time[rows]
+    window_end, stage_end = first["at"] + window, _stage_ends(in_time, first["stage"])
     buyer = np.searchsorted(users, purchases["user"])
-    counted = purchases["at"] <= first["at"][buyer] + window
+    late = purchases["at"] > window_end[buyer]
+    # Workers follow a ramp a moment apart, so the time alone does not tell a ranking's stage.
+    in_stage = (purchases["at"] < stage_end[buyer]) & (purchases["stage"] == first["stage"][buyer])
+    counted = in_stage & ~late
     bookings = np.bincount(buyer[counted], minlength=len(users))
     value = np.bincount(buyer[counted], purchases["value"][counted], minlength=len(users))
-    return Users(first, bookings, value)
+    late_bookings = np.bincount(buyer[late], minlength=len(users))
+    return Users(first, stage_end < window_end, bookings, value, late_bookings)
+
+
+def value_cap(value: Array) -> float | None:
+    """The most that one user counts for. It is blind to arms, and never the one largest value."""
+    spent = value[value > 0]
+    return float(np.percentile(spent, CAP_PERCENTILE, method="lower")) if len(spent) else None
 
 
 def tally(first: Array, outcome: Array, shape: tuple[int, int]) -> Tally:
@@ -99,6 +116,12 @@ def sample_ratio_p(users: Array, shares: Array) -> float:
             prior = _RATIO_PRIOR * share
             log_factor += math.lgamma(prior + count) - math.lgamma(prior) - count * math.log(share)
     return math.exp(-max(log_factor, 0.0))
+
+
+def _stage_ends(in_time: Array, stages: Array) -> Array:
+    """When a later stage first served anyone: by the servers' clocks, which also time bookings."""
+    latest_stage = np.maximum.accumulate(in_time["stage"])
+    return np.append(in_time["at"], np.inf)[np.searchsorted(latest_stage, stages, side="right")]
 
 
 def _lift(outcome: Tally, arm: int, alpha: float) -> Lift | None:

@@ -36,14 +36,27 @@ def test_each_figure_of_a_small_experiment(target):
     assert (empty.users, empty.conversion, empty.conversion_lift) == (0, None, None)
 
 
-def test_a_user_whom_a_ramp_moved_counts_for_the_first_arm(path):
+def test_a_booking_counts_for_no_arm_that_did_not_serve_it(path):
     with closing(EventLog(path)) as slow_worker, closing(EventLog(path)) as log:
         rank(slow_worker, "ann", arm=0)
         log.feedback(Feedback(rank(log, "ann", arm=1, stage=1), "a"))
     report = report_of(path)
-    assert [(arm.users, arm.converted) for arm in report.arms] == [(1, 1), (0, 0)]
+    assert [(arm.users, arm.converted) for arm in report.arms] == [(1, 0), (0, 0)]
     assert [stage.users for stage in report.stages] == [[1, 0], [0, 0]]
-    assert report.counts.moved_users == 1
+    assert (report.counts.moved_users, report.counts.after_ramp) == (1, 1)
+
+
+def test_a_ramp_ends_the_windows_of_users_who_stay_as_well(path):
+    with closing(EventLog(path)) as log:
+        log.feedback(Feedback(rank(log, "early"), "a"))
+        before = rank(log, "stays")
+        log.feedback(Feedback(rank(log, "new", stage=1), "a"))
+        log.feedback(Feedback(before, "a"))
+        log.feedback(Feedback(rank(log, "stays", stage=1), "a"))
+        log.feedback(Feedback(rank(log, "new", arm=1), "a"))  # by a worker that is behind
+    report = report_of(path)
+    assert [stage.converted for stage in report.stages] == [[1, 0], [1, 0]]
+    assert (report.counts.after_ramp, report.counts.open_windows) == (3, 1)
 
 
 def test_late_feedback_counts_only_within_the_window(path, monkeypatch):
@@ -74,6 +87,17 @@ def test_a_winner_is_settled_once_closed_windows_show_it(path, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: later)
     assert words.verdict(report_of(path)).startswith("hnet wins: ")
     assert report_of(path, metric="value").winner != "hnet"
+
+
+@pytest.mark.parametrize("arm", [0, 1])
+def test_one_wild_value_neither_blocks_nor_turns_a_verdict(path, arm):
+    run(path, users=(400, 400), bookings=(60, 60), values=(100, 500))
+    with closing(EventLog(path)) as log:
+        log.feedback(Feedback(rank(log, "typo", arm), "b", 1e9))
+    report = report_of(path, metric="value")
+    assert report.winner == "hnet"
+    assert (report.value_cap, report.counts.capped_users) == (500, 1)
+    assert "Users capped: 1." in words.html(report)
 
 
 def test_an_arm_that_loses_users_voids_the_verdict(path):

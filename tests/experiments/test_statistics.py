@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from service.experiments import statistics
+from service.experiments.assignment import BUCKETS, next_stage
 from service.experiments.statistics import PURCHASE, VISIT, Tally
 
 LOOKS = 20
@@ -26,7 +27,7 @@ def identical_arms(random, ramp):
     season = 0.3 + 1.7 * at / LOOKS if ramp else 1
     books = random.random(len(user)) < random.beta(0.6, 4, users)[user] * season
     purchases = np.zeros(books.sum(), PURCHASE)
-    purchases["user"] = user[books]
+    purchases["user"], purchases["stage"] = user[books], stage[books]
     purchases["at"] = at[books] + random.exponential(0.3, books.sum())
     purchases["value"] = random.lognormal(5, 1, books.sum())
     return visits[np.argsort(at)], purchases
@@ -56,6 +57,44 @@ def test_that_drift_would_fool_an_analysis_without_stages():
     random = np.random.default_rng(1)
     trials = (identical_arms(random, ramp=True) for _ in range(50))
     assert sum(ever_names_a_winner(*trial, stratified=False) for trial in trials) > 10
+
+
+def ramped_to_a_third_arm(random, appeal):
+    """From 60/20/20 to 20/20/60 on the third day, with users who go on coming back for a week."""
+    users, before = 6000, next_stage([60, 20, 20], 0)
+    owners = np.array([before.owners(), next_stage([20, 20, 60], 0, before).owners()])
+    user = np.repeat(np.arange(users), random.geometric(0.25, users))
+    returns = np.diff(user, prepend=-1) == 0
+    at = random.uniform(0, 4, users)[user] + random.uniform(0, 7, len(user)) * returns
+    visits = np.zeros(len(user), VISIT)
+    visits["user"], visits["at"], visits["stage"] = user, at, at > 3
+    visits["arm"] = owners[visits["stage"], random.integers(BUCKETS, size=users)[user]]
+    chance = random.beta(2, 10, users)[user] * np.array(appeal)[visits["arm"]]
+    booked = visits[random.random(len(user)) < chance]
+    purchases = np.zeros(len(booked), PURCHASE)
+    purchases["user"], purchases["stage"] = booked["user"], booked["stage"]
+    purchases["at"] = booked["at"] + random.exponential(0.3, len(booked))
+    return visits[np.argsort(at)], purchases
+
+
+@pytest.mark.parametrize("third", [0.3, 2], ids=["to a worse arm", "to a better arm"])
+def test_a_ramp_to_a_third_arm_does_not_part_two_identical_ones(third):
+    random, parted, estimates = np.random.default_rng(5), 0, []
+    for _ in range(200):
+        visits, purchases = ramped_to_a_third_arm(random, [1, 1, third])
+        looks = []
+        for day in range(1, 12):
+            so_far = visits[: np.searchsorted(visits["at"], day)]
+            users = statistics.attribute(so_far, purchases[purchases["at"] < day], 7)
+            tally = statistics.tally(users.first, (users.bookings > 0).astype(float), (2, 3))
+            looks.append(statistics.lifts(tally))
+        parted += any(twin.low > 0 or statistics.is_worse(twin) for twin, _ in looks)
+        twin, other = looks[-1]
+        estimates.append(twin.estimate)
+        assert other.low > 0 if third > 1 else statistics.is_worse(other)
+    print(f"parted in {parted} of 200; the mean lift is {np.mean(estimates):+.1%}")
+    assert parted <= 5
+    assert abs(np.mean(estimates)) < 0.015
 
 
 def growing_tallies(random, rates, users):
