@@ -1,7 +1,7 @@
 """Booked searches as a table and spec that `train` takes as they are.
 
-The table is JSON Lines: ids and categories stay exactly the text that callers sent, and no
-spreadsheet will run them, which a CSV file could not promise at once.
+The table is JSON Lines: ids and categories stay the text that callers sent, and no spreadsheet
+will run them, which a CSV file could not promise at once.
 """
 
 import gzip
@@ -17,9 +17,11 @@ import tomli_w
 
 from service.experiments.database import Database
 from service.experiments.records import NOBODY, Booking, Ranking, by_request
+from service.scoring.encoding import days_of
 from service.scoring.errors import InputError
 from service.scoring.readers import reader_for
 from service.scoring.release import Release
+from service.scoring.request import MAX_ALTERNATIVES
 from service.scoring.runtime import Array
 from service.scoring.schema import Feature
 
@@ -34,7 +36,7 @@ _ROLES = {
     "time": "ranked_at",
     "position": "shown_at_rank",
 }
-_TYPES: dict[str, Any] = {"numeric": int | float, "date": str}
+_LARGEST_NUMBER = 1e30  # models compute in float32, which ends a little further on
 
 
 def export(database: Database, release: Release, folder: Path) -> Counter[str]:
@@ -93,6 +95,9 @@ class _Table:
                 chosen.add(booking.chosen_id)
             else:
                 self.counts["bookings of an offer that was never shown"] += 1
+        if len(set(shown)) > MAX_ALTERNATIVES:
+            self.counts[f"searches that showed over {MAX_ALTERNATIVES:,} offers"] += 1
+            return []
         try:
             matrix = self._reader.read(body).matrix if self._reader and shown else None
         except InputError:
@@ -106,11 +111,13 @@ class _Table:
         search, user = self.counts["searches"] + 1, ranking.ticket.user
         user_name = f"anonymous-{search}" if user == NOBODY else f"user-{user.hex()}"
         at = datetime.fromtimestamp(ranking.ticket.at, UTC).isoformat(timespec="milliseconds")
+        context = request.get("context", {})
+        shared = {feature.name: context.get(feature.name) for feature in self._schema.context}
         rows = []
         for position, id_ in enumerate(dict.fromkeys(shown), start=1):
             row, offer = offers[id_]
-            roles = search, id_, int(id_ in chosen), user_name, at, position
-            sent = request.get("context", {}) | offer
+            roles = search, _readable_id(id_), int(id_ in chosen), user_name, at, position
+            sent = context | offer | shared
             fields = {
                 feature.name: self._derived(feature, matrix[row])
                 if feature.derived and matrix is not None
@@ -129,14 +136,35 @@ class _Table:
         return None if math.isnan(values[0]) else values[0]
 
 
+def _readable_id(id_: str) -> str:
+    """Tables' ids are trimmed and must not be empty, so such an id goes in quotes, as does one
+    that starts with a quote and could be taken for it."""
+    is_plain = id_ and id_ == id_.strip() and not id_.startswith('"')
+    return id_ if is_plain else f'"{id_}"'
+
+
 def _sent(feature: Feature, value: Any) -> Any:
     """One JSON type for a column. A field that another release read as another kind is a gap."""
-    if value is None or not isinstance(value, _TYPES.get(feature.kind, object)):
-        return None
-    if feature.kind == "list":
-        items = value if isinstance(value, list) else str(value).split(feature.separator)
-        return list(map(str, items))
-    return float(value) if feature.kind == "numeric" else str(value)
+    match feature.kind, value:
+        case "numeric", int() | float() if abs(value) <= _LARGEST_NUMBER:
+            return float(value)
+        case "categorical", str() | int() | float():
+            return str(value)
+        case "date", str() if _is_date(value):
+            return value
+        case "list", list():
+            return list(map(str, value))
+        case "list", str() | int() | float():
+            return str(value).split(feature.separator)
+    return None
+
+
+def _is_date(text: str) -> bool:
+    try:
+        days_of(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _free(name: str, taken: set[str]) -> str:

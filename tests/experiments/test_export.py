@@ -18,6 +18,7 @@ from service.scoring.readers import reader_for
 from service.scoring.release import read_manifest
 from service.scoring.store import Store, seal
 from tests.api.known import publish
+from tests.api.known import request as priced
 from tests.experiments.helpers import cli
 from tests.logs.test_serving import requests_of
 from tests.servers import serving
@@ -87,6 +88,67 @@ def test_only_shown_offers_of_booked_searches_are_exported(store, target, tmp_pa
     assert spec.data.position == "shown_at_rank"
     assert list(choices.alternative_ids[:3]) == ["=1+1", "007", "7"]
     assert len(choices) == 3
+
+
+ODD_TEXTS = ["", " ", "h0", "h0 ", "\th0", "h0\u00a0", '""', '"h0 "', "\0", "\x1f", "a\u2028b\r\n"]
+ODD_TEXTS += ["\ufeff", "NA", "null", "nan", "inf", "1e999", "7.0", "007", "\x85", "é" * 5000]
+ODD_VALUES = {
+    "id": [*ODD_TEXTS, 7, -(2**63), 10**40],
+    "price": [0, -1, 1e29, -1e29, 1.7e308, -1.7e308, 5e-324, 10**40, True],
+    "legroom": [None, False, 3e38, 1e200],
+    "airline": [*ODD_TEXTS, None, True, 1.7e308, 10**40],
+    "perks": [*ODD_TEXTS, None, [], ODD_TEXTS, [10**40], "|"],
+    "origin": [*ODD_TEXTS, False, 4.5],
+    "departs": ["0001-01-01", "9999-12-31T23:59:59-23:00", " 20270314 ", "2027-W10-1", None],
+}
+
+
+def test_whatever_the_server_accepts_exports_and_trains(store, tmp_path):
+    random, events, root = np.random.default_rng(0), tmp_path / "events.db", tmp_path / "store"
+
+    def usual(size=4):
+        prices = random.uniform(50, 900, size).tolist()
+        return priced(*prices, context={"origin": "NCE", "departs": "2027-03-14"})
+
+    odd = [usual(1), usual(2001), usual(len(ODD_VALUES["id"]))]
+    for offer, id_ in zip(odd[-1]["alternatives"], ODD_VALUES["id"], strict=True):
+        offer["id"] = id_
+    for field, values in ODD_VALUES.items():
+        for value in values:
+            odd.append(body := usual())
+            part = body["context"] if field in body["context"] else body["alternatives"][0]
+            part[field] = value
+    bodies = odd + [usual() for _ in range(300)]
+    with serving(root, "--events", events, "--max-alternatives", 3000) as server:
+        for at in random.permutation(len(bodies)):
+            # Callers without a user's id often send one word for them all.
+            user = {"X-User-Id": "anonymous" if at % 2 else str(at % 40)}
+            answer = server.client.post("/rank", json=bodies[at], headers=user).raise_for_status()
+            ranking = answer.json()["ranking"]
+            chosen = ranking[min(random.geometric(0.6), len(ranking)) - 1]["id"]
+            booking = {"request_id": answer.json()["request_id"], "chosen_id": chosen}
+            server.client.post("/feedback", json=booking).raise_for_status()
+
+    said = cli("events", "export", "trip", "--events", events, "--output", tmp_path / "out")
+    assert f"Wrote {len(bodies) - 1} booked" in said
+    assert "over 2,000 offers: 1" in said
+    models = ["mnl", "gbdt", "pcmc"]
+    result = choicerank.train(tmp_path / "out/spec.toml", store=root, models=models, max_epochs=2)
+    assert np.isfinite([result.metrics[model]["nll"] for model in models]).all()
+
+
+def test_a_field_that_another_release_read_differently_is_a_gap(store, tmp_path):
+    offers = [{"id": "a", "price": 10**400, "origin": "x"}, {"id": "b", "price": "low"}]
+    body = json.dumps({"context": {"departs": "spring"}, "alternatives": offers}).encode()
+    with closing(EventLog(str(tmp_path / "events.db"))) as log:
+        request_id = log.record("trip", "mnl", 2, None, None, body, ["a", "b"], np.ones(2), None, 0)
+        log.feedback(Feedback(request_id, "a"))
+    cli(
+        "events", "export", "trip", "--events", tmp_path / "events.db", "--output", tmp_path / "out"
+    )
+    table = pd.read_json(tmp_path / "out" / "searches.jsonl.gz", lines=True)
+    assert table[["price", "origin", "departs"]].isna().all(axis=None)
+    assert len(load_choices(load_spec(tmp_path / "out" / "spec.toml"))) == 1
 
 
 def test_nothing_is_overwritten_and_an_empty_export_is_an_error(store, tmp_path):
