@@ -31,7 +31,8 @@ services:
     profiles: [traffic]
     entrypoint: [choicerank, traffic, "http://choicerank:8000"]
     command: [--seconds, "300"]
-    depends_on: [choicerank]
+    depends_on:
+      choicerank: {condition: service_healthy} # by the image's health check
 
   prometheus:
     image: prom/prometheus:v3.5.0

@@ -25,6 +25,8 @@ spec:
       containers:
         - name: postgres
           image: postgres:17
+          # Five for each worker, of twice the most replicas: old pods drain while new ones start.
+          args: [-c, max_connections=420]
           env:
             - {name: POSTGRES_USER, value: choicerank}
             - {name: PGDATA, value: /var/lib/postgresql/data/events}
@@ -36,7 +38,7 @@ spec:
             exec:
               command: [pg_isready, --host=127.0.0.1, --username=choicerank]
           resources:
-            requests: {cpu: 500m, memory: 1Gi}
+            requests: {cpu: 500m, memory: 2Gi}
           volumeMounts: [{name: data, mountPath: /var/lib/postgresql/data}]
   volumeClaimTemplates:
     - metadata:

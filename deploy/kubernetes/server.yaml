@@ -10,7 +10,6 @@ spec:
   template:
     metadata:
       labels: {app: choicerank}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8000"}
     spec:
       automountServiceAccountToken: false
       # Or the Service below would set CHOICERANK_PORT to a URL.
@@ -36,7 +35,7 @@ spec:
                 secretKeyRef: {name: choicerank, key: secret}
             - name: CHOICERANK_API_KEY
               valueFrom:
-                secretKeyRef: {name: choicerank, key: api-key, optional: true}
+                secretKeyRef: {name: choicerank, key: api-key}
           ports: [{name: http, containerPort: 8000}]
           startupProbe:
             httpGet: {path: /readyz, port: http}
@@ -80,7 +79,7 @@ metadata:
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: choicerank}
   minReplicas: 2
-  maxReplicas: 40
+  maxReplicas: 40 # raise max_connections in postgres.yaml with it
   metrics:
     - type: Resource
       resource:

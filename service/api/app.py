@@ -12,12 +12,11 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from service.api import insight, page, routes
+from service.api import insight, openapi, page, routes
 from service.api.catalog import Catalog, resolve
 from service.api.gateway import Gateway
 from service.api.load import Lane
 from service.api.metrics import EVENTS
-from service.api.openapi import document
 from service.api.rank import Ranker
 from service.api.settings import Settings
 
@@ -58,21 +57,24 @@ def _routes(settings: Settings, catalog: Catalog, events: "EventLog | None") -> 
         title="choicerank",
         version=version("choicerank"),
         description="Ranks alternatives by their probability of being chosen.",
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
+        static_url=f"/{openapi.ASSETS}",
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers={HTTPException: _leave_to_gateway, Exception: _leave_to_gateway},
         lifespan=lifespan,
     )
+    app.state.settings = settings
     app.state.catalog = catalog
     app.state.events = events
     app.state.feedback_lane = Lane("feedback", 4, settings.max_large_wait)
     app.state.insight_lane = Lane("insight", 1, settings.max_large_wait)
     app.include_router(routes.router)
     app.include_router(insight.router)
+    app.include_router(openapi.router)
     if settings.page:
         app.include_router(page.router)
-    app.openapi = lambda: document(app, catalog, keyed=bool(settings.api_key))  # type: ignore[method-assign]
+    app.openapi = lambda: openapi.document(app, catalog, keyed=bool(settings.api_key))  # type: ignore[method-assign]
     return app
 
 

@@ -1,6 +1,7 @@
 """One request: its way in past the server's limits, and its way out with the common headers."""
 
 import os
+import re
 from time import perf_counter
 
 from starlette.exceptions import HTTPException
@@ -16,6 +17,8 @@ from service.scoring.errors import LimitError
 
 SMALL_BODY_BYTES = 128 * 2**10
 _LARGEST_BODIES = 8  # a worker holds no more bytes of large bodies than this many of the largest
+# Named one by one, since some clients put a charset in Content-Encoding.
+_COMPRESSION = re.compile(rb"gzip|deflate|compress|br|zstd", re.IGNORECASE)
 
 
 class Limits:
@@ -46,7 +49,9 @@ class Call:
         self._limits = limits
 
     async def read(self) -> bytes:
-        """The body, unless it is too large or the worker is too far behind."""
+        """The body, unless it is compressed or too large, or the worker is too far behind."""
+        if (coding := self.headers.get(b"content-encoding")) and _COMPRESSION.search(coding):
+            raise HTTPException(415, "send the body uncompressed", {"Accept-Encoding": "identity"})
         self._check_length(int(self.headers.get(b"content-length", 0)))
         parts = []
         while True:

@@ -8,8 +8,9 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -24,7 +25,7 @@ from service.experiments.assignment import Assigner
 from service.experiments.live import Live, read_live
 from service.scoring.errors import ChoiceRankError, InputError, NotFoundError, ReleaseError
 from service.scoring.release import Release
-from service.scoring.store import DEMO_STORE, Store
+from service.scoring.store import DEMO_STORE, Store, check_plain_file
 
 _DEMO_TASK = "itinerary"
 _POLL_SECONDS = 0.25
@@ -100,7 +101,7 @@ class Catalog:
             await asyncio.sleep(_POLL_SECONDS)
             try:
                 await asyncio.to_thread(self.refresh)
-            except OSError as error:
+            except Exception as error:  # nothing may end the watch
                 log.error(f"cannot read the store: {error}")
 
     def refresh(self) -> None:
@@ -110,7 +111,7 @@ class Catalog:
                 if task not in self.live or self.live[task].state != state:
                     self._switch(task, state)
                 self._problems.pop(task, None)
-            except ChoiceRankError as error:
+            except Exception as error:  # one task's trouble must not keep the others from loading
                 if self._problems.get(task) != str(error):
                     self._problems[task] = str(error)
                     RELEASE_LOADS.labels(task, "failed").inc()
@@ -156,8 +157,9 @@ class Catalog:
         folder = self._store.folder(task, version)
         runtime = None if self._settings.runtime == "auto" else self._settings.runtime
         try:
-            release = Release(folder, runtime=runtime)
-            loaded = LoadedRelease(release, self._settings.max_alternatives)
+            with _opening(folder):
+                release = Release(folder, runtime=runtime)
+                loaded = LoadedRelease(release, self._settings.max_alternatives)
         except ReleaseError as error:
             self._failures[task, version] = time.monotonic(), str(error)
             loads["failed"].inc()
@@ -195,10 +197,25 @@ def check_store(store: Store) -> None:
             continue
         for state in states:
             try:
-                return check_files(Release(store.folder(task, state.default.version)))
+                folder = store.folder(task, state.default.version)
+                with _opening(folder):
+                    return check_files(Release(folder))
             except ChoiceRankError as error:
                 problems.append(error)
     raise problems[0]
+
+
+@contextmanager
+def _opening(folder: Path) -> Iterator[None]:
+    """Whatever is wrong in a release's folder becomes a `ReleaseError`."""
+    try:
+        for path in folder.iterdir():
+            check_plain_file(path)
+        yield
+    except ReleaseError:
+        raise
+    except Exception as error:  # each runtime has errors of its own, with no common base
+        raise ReleaseError(f"the release {folder} does not run: {error}") from error
 
 
 def _fallbacks(state: Live) -> Iterator[Live]:

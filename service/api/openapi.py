@@ -3,7 +3,8 @@
 from typing import Any
 
 import msgspec
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.openapi.utils import get_openapi
 
 from service.api.catalog import Catalog, LiveTask
@@ -13,6 +14,8 @@ from service.experiments.records import Feedback
 from service.scoring.example import example_request
 
 Json = dict[str, Any]
+
+ASSETS = "static-offline-docs"
 
 _HEADERS = {
     "X-Model": "Score with this model, such as `hnet` or `hnet@3`, outside any experiment.",
@@ -25,6 +28,21 @@ _PROBLEMS = {
     "503": "Try again after `Retry-After` seconds.",
     "default": "Any other error.",
 }
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/docs")
+async def docs() -> Response:
+    """Every address here and in the document is relative, so a proxy may add a path prefix."""
+    return get_swagger_ui_html(
+        title="choicerank",
+        openapi_url="openapi.json",
+        swagger_js_url=f"{ASSETS}/swagger-ui-bundle.js",
+        swagger_css_url=f"{ASSETS}/swagger-ui.css",
+        swagger_favicon_url=f"{ASSETS}/favicon.png",
+        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
+    )
 
 
 def document(app: FastAPI, catalog: Catalog, *, keyed: bool) -> Json:
@@ -54,7 +72,7 @@ def document(app: FastAPI, catalog: Catalog, *, keyed: bool) -> Json:
         for task, live in catalog.live.items():
             if "{task}" in path or task == catalog.default_task:
                 paths[path.format(task=task)] = {"post": _for_task(operation, live, schemas)}
-    whole |= {"paths": paths, "components": {"schemas": schemas}}
+    whole |= {"servers": [{"url": "."}], "paths": paths, "components": {"schemas": schemas}}
     if keyed:
         whole["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         whole["security"] = [{"key": []}]

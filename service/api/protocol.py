@@ -1,9 +1,11 @@
-"""Uvicorn's HTTP protocol, with the limits on a client's time and headers that it lacks."""
+"""Uvicorn's HTTP protocol, with what it lacks: limits on a client's time and headers, and the
+body of a request that offers an upgrade."""
 
 import asyncio
 from http import HTTPStatus
 from typing import Any, cast
 
+import httptools
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -59,13 +61,43 @@ class WatchfulProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes | memoryview) -> None:
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        self._parse(data)
         if self.cycle and self.cycle.scope is self.scope:
             self._header_bytes = 0
             return
         self._header_bytes += len(data)
         if self._header_bytes > _MOST_HEADER_BYTES:
             self._refuse(431, f"the headers are longer than {_MOST_HEADER_BYTES} bytes")
+
+    def _parse(self, data: bytes | memoryview) -> None:
+        """The parser stops at the body of a request that offers another protocol, such as h2c. The
+        offer may be ignored, so that request is parsed again without it."""
+        pending = [data]
+        while pending and self.parser:
+            data = pending.pop()
+            try:
+                self.parser.feed_data(data)
+            except httptools.HttpParserError:
+                return self._refuse(400, "not a valid HTTP request")
+            except httptools.HttpParserUpgrade as stop:
+                if self.scope["method"] == "CONNECT":
+                    return self._refuse(405, "this server is not a proxy")
+                pending += memoryview(data)[stop.args[0] :], self._head_without_upgrade()
+                # The old one would read no further after `Connection: close`.
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's
+        return None
+
+    def _should_upgrade(self) -> bool:
+        """Asked only of a request with an offer. True has uvicorn leave it to `_parse`."""
+        return True
+
+    def _head_without_upgrade(self) -> bytes:
+        version = self.parser.get_http_version().encode()
+        start = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, version)
+        headers = (b": ".join(header) for header in self.headers if header[0] != b"upgrade")
+        return b"\r\n".join([start, *headers, b"", b""])
 
     def _look(self) -> None:
         self._timer = self.loop.call_later(self._interval, self._look)

@@ -1,5 +1,6 @@
 """The routes that need no speed: what is served, health, metrics and feedback."""
 
+from time import monotonic
 from typing import Any
 
 import msgspec
@@ -8,13 +9,18 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.concurrency import run_in_threadpool
 
 from service.api.catalog import LiveTask, Tasks
+from service.api.errors import Unavailable
 from service.api.metrics import exposition
 from service.experiments.records import Feedback
+from service.scoring.errors import InputError, LimitError
 from service.scoring.request import decoded
 from service.scoring.spelling import Spelling
 
 router = APIRouter()
 
+_MOST_FEEDBACK_BYTES = 2**20
+
+_decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_feedback = msgspec.json.Decoder(Feedback).decode
 _feedback_spelling = Spelling(Feedback.__struct_fields__)
 
@@ -32,10 +38,16 @@ async def feedback(request: Request) -> dict[str, bool]:
     state = request.app.state
     if not state.events:
         raise HTTPException(409, "this server keeps no events: start it with --events")
-    body = await request.body()
-    booking = decoded(_decode_feedback, body)
-    decoded(_feedback_spelling.check_body, body)  # a resend could not mend a value lost to a typo
-    is_new = await state.feedback_lane.run(state.events.feedback, booking, cost=0.01)
+    booking = _read_feedback(await request.body(), state.settings.max_alternatives)
+    deadline = monotonic() + state.settings.max_large_wait
+
+    def write() -> bool:
+        # Behind a stalled database, each one in the queue would wait out a timeout of its own.
+        if monotonic() > deadline:
+            raise Unavailable("the event log is slow")
+        return state.events.feedback(booking)
+
+    is_new = await state.feedback_lane.run(write, cost=0.01)
     return {"recorded": True, "duplicate": not is_new}
 
 
@@ -63,6 +75,20 @@ async def metrics(tasks: Tasks) -> Response:
     """Prometheus metrics, summed over the workers."""
     tasks.flush_drift()
     return Response(await run_in_threadpool(exposition), media_type=CONTENT_TYPE_LATEST)
+
+
+def _read_feedback(body: bytes, most_shown: int) -> Feedback:
+    if len(body) > _MOST_FEEDBACK_BYTES:
+        raise LimitError(f"at most {_MOST_FEEDBACK_BYTES} bytes", "body")
+    given, known = decoded(_decode_keys, body), Feedback.__struct_fields__
+    _feedback_spelling.check(given, "")
+    for key in given:
+        if key not in known:
+            raise InputError(f"unknown: feedback is a booking, with {', '.join(known)}", key[:80])
+    booking: Feedback = decoded(_decode_feedback, body)
+    if (shown := len(booking.shown_ids or ())) > most_shown:
+        raise LimitError(f"at most {most_shown}, not {shown}", "shown_ids")
+    return booking
 
 
 def _describe(live: LiveTask) -> dict[str, Any]:

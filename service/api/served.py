@@ -69,16 +69,13 @@ class Served(Entrant):
 class LoadedRelease:
     def __init__(self, release: Release, max_alternatives: int) -> None:
         check_files(release)
-        try:
-            release.warm()
-            reader = reader_for(release, max_alternatives)
-            self.drift = Drift(release.task, release.schema)
-            self.listed = Entrant(release, reader, self.drift, LISTED)
-            self.models = {
-                name: Served(release, reader, self.drift, name) for name in release.model_names()
-            }
-        except Exception as error:  # each runtime has errors of its own, with no common base
-            raise ReleaseError(f"the release {release.folder} does not run: {error}") from error
+        release.warm()
+        reader = reader_for(release, max_alternatives)
+        self.drift = Drift(release.task, release.schema)
+        self.listed = Entrant(release, reader, self.drift, LISTED)
+        self.models = {
+            name: Served(release, reader, self.drift, name) for name in release.model_names()
+        }
         self.release = release
 
     def pick(self, name: str | None) -> Served:

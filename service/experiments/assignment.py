@@ -7,16 +7,16 @@ bucket, and a ramp only hands buckets from shrinking arms to growing ones.
 import hashlib
 from collections.abc import Sequence
 from itertools import accumulate, groupby, pairwise
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 BUCKETS = 10_000
 LISTED = "listed"
 
 
 class Arm(Struct, frozen=True):
-    name: str  # as it was typed: `hnet`, `hnet@3` or `listed`
+    name: Annotated[str, Meta(pattern=r"^[!-~]+\Z")]  # as typed: `hnet`, `hnet@3` or `listed`
     version: int
     model: str | None  # None leaves the offers in the order that the caller listed them
 
@@ -24,6 +24,11 @@ class Arm(Struct, frozen=True):
 class Stage(Struct, frozen=True):
     started: float
     runs: tuple[tuple[int, int], ...]  # (arm, number of buckets), in order of bucket
+
+    def __post_init__(self) -> None:
+        lengths = [length for _, length in self.runs]
+        if sum(lengths) != BUCKETS or min(lengths) < 0:
+            raise ValueError(f"a stage must share out exactly {BUCKETS} buckets")
 
     def owners(self) -> list[int]:
         return [arm for arm, length in self.runs for _ in range(length)]
@@ -33,13 +38,18 @@ class Stage(Struct, frozen=True):
 
 
 class Experiment(Struct, frozen=True, kw_only=True):
-    id: int  # tells its events from those of a namesake in another store
+    id: Annotated[int, Meta(ge=1, lt=2**32)]  # tells its events from a namesake's in another store
     name: str
     salt: str
     arms: tuple[Arm, ...]  # the first is the control
     stages: tuple[Stage, ...]
     window: float  # seconds from a user's first ranking in which a booking counts
     stopped: float | None = None
+
+    def __post_init__(self) -> None:
+        owners = {arm for stage in self.stages for arm, _ in stage.runs}
+        if not owners or not owners <= set(range(len(self.arms))):
+            raise ValueError("an experiment needs a stage, and its stages may name only its arms")
 
 
 class Placement(NamedTuple):

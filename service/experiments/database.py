@@ -20,8 +20,15 @@ from service.experiments.records import Booking, EventLogError, Ranking, Ticket
 from service.scoring.errors import InputError
 
 FORMAT = 1
+CONNECTIONS = 5  # at most, of a worker: one writes rankings, and the others feedback
 _WAIT_SECONDS = 5
+_STATEMENT_SECONDS = 10
 _SETUP_LOCK = 0x63686F696365
+
+# For each transaction: PgBouncer refuses settings on connecting, and shares those of a session.
+_SET_TIMEOUTS = sa.text(
+    "SELECT set_config('lock_timeout', :lock, true), set_config('statement_timeout', :run, true)"
+)
 
 Row = dict[str, Any]
 
@@ -170,7 +177,7 @@ class Database:
             return connection.execute(statement, rows).rowcount
 
     def _rows(self, query: sa.Executable, at_once: int) -> Iterator[Any]:
-        with self._connect() as connection:
+        with self._connect(statement_seconds=0) as connection:
             yield from connection.execute(query.execution_options(yield_per=at_once))
 
     def _check_format(self, connection: sa.Connection) -> None:
@@ -182,9 +189,13 @@ class Database:
             )
 
     @contextmanager
-    def _connect(self) -> Iterator[sa.Connection]:
+    def _connect(self, statement_seconds: int = _STATEMENT_SECONDS) -> Iterator[sa.Connection]:
+        """A transaction. With 0 seconds a statement may run for long, but not wait for a lock."""
         try:
             with self._engine.begin() as connection:
+                if not self._is_sqlite:
+                    timeouts = {"lock": f"{_WAIT_SECONDS}s", "run": f"{statement_seconds}s"}
+                    connection.execute(_SET_TIMEOUTS, timeouts)
                 yield connection
         except sa.exc.SQLAlchemyError as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
@@ -203,17 +214,26 @@ def _engine(target: str) -> sa.Engine:
         url = sa.make_url(target) if "://" in target else sa.URL.create("sqlite", database=target)
     except (sa.exc.ArgumentError, ValueError):
         raise InputError("not a valid URL", "events") from None
-    waits: dict[str, int]
+    options: dict[str, int | None]
     if url.get_backend_name() in ("postgresql", "postgres"):
         url = url.set(drivername="postgresql+psycopg")
-        waits = {"connect_timeout": _WAIT_SECONDS, "tcp_user_timeout": 1000 * _WAIT_SECONDS}
+        options = {
+            "connect_timeout": _WAIT_SECONDS,
+            "tcp_user_timeout": 1000 * _WAIT_SECONDS,
+            "prepare_threshold": None,  # behind PgBouncer, each transaction may get another session
+        }
     elif url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
-        waits = {"timeout": _WAIT_SECONDS}
+        options = {"timeout": _WAIT_SECONDS}
     else:
         raise InputError("give the path of a SQLite file, or a postgresql:// URL", "events")
     try:
         return sa.create_engine(
-            url, connect_args=waits, pool_pre_ping=True, pool_timeout=_WAIT_SECONDS
+            url,
+            connect_args=options,
+            pool_size=CONNECTIONS,
+            max_overflow=0,
+            pool_pre_ping=True,
+            pool_timeout=_WAIT_SECONDS,
         )
     except ImportError:
         raise EventLogError("PostgreSQL needs its driver: install choicerank[postgres]") from None

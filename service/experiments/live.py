@@ -12,7 +12,7 @@ from msgspec import Struct
 from service.experiments.assignment import Experiment
 from service.scoring.errors import InputError, ReleaseError
 from service.scoring.release import Release
-from service.scoring.store import DEMO_STORE, Store
+from service.scoring.store import DEMO_STORE, Store, check_plain_file
 
 FORMAT = 1
 LIVE_FILE = "live.json"
@@ -60,10 +60,11 @@ def read_live(store: Store, task: str) -> Live:
     """Until a command says otherwise, a task's first release is live."""
     path = store.task_folder(task) / LIVE_FILE
     try:
+        check_plain_file(path)
         live = msgspec.json.decode(path.read_bytes(), type=Live)
     except FileNotFoundError:
         return Live(default=Pin(store.versions(task)[0]))
-    except (OSError, msgspec.DecodeError) as error:
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise ReleaseError(f"cannot read {path}: {error}") from error
     if live.format > FORMAT:
         raise ReleaseError(f"{path} has format {live.format}, not {FORMAT}: upgrade choicerank")

@@ -49,7 +49,7 @@ class Ranking(Struct, array_like=True, gc=False):
         return [ids[row] for row in order], probabilities[order]
 
 
-class Feedback(Struct):
+class Feedback(Struct, forbid_unknown_fields=True):
     """The body of `POST /feedback`."""
 
     request_id: Annotated[str, Meta(description="From the answer of `/rank`.")]

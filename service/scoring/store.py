@@ -36,6 +36,12 @@ def check_task(task: str) -> str:
     return check_name(task, "task")
 
 
+def check_plain_file(path: Path) -> None:
+    """Reading a pipe or a device may never end."""
+    if path.is_fifo() or path.is_char_device() or path.is_block_device():
+        raise ReleaseError(f"{path} is not a plain file")
+
+
 class Store:
     def __init__(self, root: Path | str) -> None:
         self.root = Path(root)

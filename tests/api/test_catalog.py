@@ -1,6 +1,7 @@
 """Changes to the store, as a running server sees them."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -84,6 +85,49 @@ def test_a_damaged_release_changes_nothing_and_shows(store):
         (store / "trip" / "live.json").unlink()
         force_live(store, int(publish(store).name))
         eventually(lambda: version(server) == 5)
+
+
+def test_no_content_of_the_store_ends_the_watch(store):
+    path = store / "trip" / "live.json"
+    changes.start(Store(store), "trip", "t", {"mnl": 1, "simpleh": 1})
+    live = json.loads(path.read_text())
+    faults = [
+        {"stages": []},
+        {"arms": []},
+        {"id": -1},
+        {"arms": [{"name": "a\n", "version": 1, "model": "mnl"}] * 2},
+        *(
+            {"stages": [{"started": 0, "runs": [run]}]}
+            for run in ([0, 5], [2, 10_000], [0, 10**15])
+        ),
+    ]
+    texts = [json.dumps(live | {"experiments": [live["experiments"][0] | each]}) for each in faults]
+    deep = '{"x":' + "[" * 100_000 + "]" * 100_000 + "}"
+
+    def pipe(file):
+        file.unlink()
+        os.mkfifo(file)
+
+    with serving(store) as server:
+
+        def change_is_refused(change, *arguments):
+            before = server.log().count("not serving a change")
+            change(*arguments)
+            eventually(lambda: server.log().count("not serving a change") > before, seconds=20)
+            answer = server.client.post("/rank", json=request(1), headers={"X-User-Id": "ann"})
+            assert answer.status_code == 200
+            path.unlink()
+            number = int(publish(store).name)
+            force_live(store, number)
+            eventually(lambda: version(server) == number, seconds=20)
+
+        for text in [*texts, deep]:
+            change_is_refused(path.write_text, text)
+        change_is_refused(pipe, path)
+        for damage in (pipe, lambda file: file.write_text(deep)):
+            folder = publish(store)
+            damage(folder / "manifest.json")
+            change_is_refused(force_live, store, int(folder.name))
 
 
 def test_a_new_worker_falls_back_to_the_release_that_was_live(store):

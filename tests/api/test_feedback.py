@@ -2,34 +2,20 @@
 
 import json
 import resource
-import shutil
 import subprocess
 import sys
-from contextlib import closing, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
-import httpx
 import pytest
 
 from service.experiments import changes
 from service.experiments.database import Database
 from service.scoring.store import Store
 from tests.api.known import request
+from tests.nginx import nginx
 from tests.postgres import postgres
 from tests.servers import eventually, free_port, serving
-
-NGINX = """
-daemon off; master_process off; pid nginx.pid; events {}
-http {
-  access_log off;
-  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
-  scgi_temp_path .;
-  upstream replicas { server 127.0.0.1:%d; server 127.0.0.1:%d; }
-  server {
-    listen 127.0.0.1:%d;
-    location / { proxy_pass http://replicas; add_header X-Replica $upstream_addr; }
-  }
-}
-"""
 
 
 def rank(client, user="someone", **more):
@@ -66,6 +52,22 @@ def test_acknowledged_feedback_counts_once_and_survives_a_kill(store, tmp_path):
     assert b"s3cret" not in body
 
 
+def test_feedback_that_is_not_a_plain_booking_is_refused(store, tmp_path):
+    events = tmp_path / "events.db"
+    with serving(store, "--events", events) as server:
+        booking = {"request_id": rank(server.client).json()["request_id"], "chosen_id": "offer0"}
+
+        def outcome(**more):
+            response = server.client.post("/feedback", json=booking | more)
+            return response.status_code, response.json().get("field")
+
+        assert outcome(type="click") == (422, "type")
+        assert outcome(shown_ids=list(range(2001))) == (413, "shown_ids")
+        assert outcome(shown_ids=["x" * 2**20]) == (413, "body")
+        assert stored_bookings(events) == 0
+        assert outcome(shown_ids=list(range(2000))) == (200, None)
+
+
 def test_without_events_nothing_is_stored(store):
     before = sorted(store.parent.rglob("*"))
     with serving(store) as server:
@@ -92,6 +94,22 @@ def test_a_database_that_goes_away(store):
         check_an_outage(server, database.url, database.stop, database.start)
 
 
+def test_a_lock_on_the_tables_holds_up_no_feedback_shutdown_or_start_for_long(store):
+    with postgres() as database, serving(store, "--events", database.url) as server:
+        with database.locked():
+            ranked = rank(server.client)
+            with ThreadPoolExecutor(60) as pool:
+                answers = pool.map(book, [server.client] * 60, [ranked] * 60)
+                assert {each.status_code for each in answers} == {503}
+            command = [sys.executable, "-m", "choicerank", "serve", "--port", str(free_port())]
+            options = ["--store", store, "--events", database.url]
+            server.process.terminate()
+            second = subprocess.run(command + options, capture_output=True, text=True, timeout=60)
+            server.process.wait(30)
+        assert (second.returncode, "lock timeout" in second.stderr) == (1, True)
+        assert "1 rankings were never written" in server.log()
+
+
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_full_disk(store, tmp_path):
     """A limit on the size of files stands in: the database is past it, and the log is not."""
@@ -104,26 +122,6 @@ def test_a_full_disk(store, tmp_path):
         check_an_outage(server, events, lambda: allow(8192), lambda: allow(-1))
 
 
-@contextmanager
-def nginx(folder, replicas):
-    port = free_port()
-    (folder / "nginx.conf").write_text(NGINX % (*(each.port for each in replicas), port))
-    process = subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"])
-
-    def answers():
-        with suppress(httpx.TransportError):
-            return client.get("/readyz").is_success
-
-    try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
-            eventually(answers)
-            yield client
-    finally:
-        process.terminate()
-        process.wait()
-
-
-@pytest.mark.skipif(not shutil.which("nginx"), reason="needs nginx: apt-get install nginx")
 def test_two_replicas_behind_nginx_with_one_postgresql(store, tmp_path):
     changes.start(Store(store), "trip", "t", {"mnl": 50, "simpleh": 50})
     booked = {"mnl": 0, "simpleh": 0}

@@ -1,5 +1,8 @@
 """Keys, CORS, logs and the other things that hold for every route."""
 
+import gzip
+import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,8 +11,9 @@ import psutil
 import pytest
 
 from service.api.settings import Settings
+from tests.api.clients import answer, connect
 from tests.api.known import publish, request
-from tests.servers import eventually, serving
+from tests.servers import eventually, free_port, serving
 
 ORIGIN = "https://shop.example"
 
@@ -70,6 +74,61 @@ def test_only_an_allowed_origin_passes_the_preflight(guarded, server):
     assert not passes(server, ORIGIN)
 
 
+@pytest.mark.parametrize("connection_header", [b"Upgrade, HTTP2-Settings", b"close, Upgrade"])
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("waits", [False, True], ids=["at once", "after 100 Continue"])
+def test_an_offer_of_http2_is_ignored(server, connection_header, chunked, waits):
+    body = json.dumps(request(1, 2)).encode()
+    head = b"POST /rank HTTP/1.1\r\nHost: x\r\nConnection: %b\r\n" % connection_header
+    head += b"Upgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n" + b"Expect: 100-continue\r\n" * waits
+    if chunked:
+        head += b"Transfer-Encoding: chunked\r\n\r\n"
+        body = b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+    else:
+        head += b"Content-Length: %d\r\n\r\n" % len(body)
+    with connect(server) as connection:
+        for _ in range(1 if b"close" in connection_header else 2):
+            if waits:
+                connection.sendall(head)
+                assert connection.recv(100).startswith(b"HTTP/1.1 100")
+            connection.sendall(body if waits else head + body)
+            status, _, content = answer(connection)
+            assert (status, len(content["ranking"])) == (200, 2)
+
+
+@pytest.mark.parametrize(
+    ("message", "status"),
+    [(b"CONNECT / HTTP/1.1\r\nHost: x\r\n\r\n", 405), (b"hello\r\n\r\n", 400)],
+)
+def test_what_is_no_request_for_us_is_refused(server, message, status):
+    with connect(server) as connection:
+        connection.sendall(message)
+        assert answer(connection)[0] == status
+
+
+@pytest.mark.parametrize("path", ["/rank", "/explain/trip", "/feedback"])
+def test_a_compressed_body_gets_a_415(server, path):
+    body = gzip.compress(json.dumps(request(1)).encode())
+    response = server.client.post(path, content=body, headers={"Content-Encoding": "gzip"})
+    assert (response.status_code, response.headers["Accept-Encoding"]) == (415, "identity")
+
+
+@pytest.mark.parametrize("coding", ["identity", "UTF-8"])
+def test_a_coding_that_compresses_nothing_is_read(server, coding):
+    headers = {"Content-Encoding": coding}
+    assert server.client.post("/rank", json=request(1), headers=headers).is_success
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("API_KEY", ""), ("API_KEY", " \n"), ("SECRET", ""), ("EVENTS", "")]
+)
+def test_a_secret_that_did_not_arrive_stops_the_start(store, name, value):
+    command = [sys.executable, "-m", "choicerank", "serve", "--port", str(free_port())]
+    env = os.environ | {"CHOICERANK_STORE": str(store), f"CHOICERANK_{name}": value}
+    result = subprocess.run(command, capture_output=True, text=True, env=env, timeout=20)
+    assert (result.returncode, f"CHOICERANK_{name}: is empty" in result.stderr) == (1, True)
+
+
 def test_the_log_has_the_request_id_and_no_body_or_user(server):
     for price in (1, "s3cret-price"):
         body = request(price, context={"origin": "s3cret-origin"})
@@ -108,6 +167,7 @@ def test_every_setting_is_on_the_settings_page():
         (["--default-task", "hotel"], "no task 'hotel'"),
         (["--workers", "0"], "--workers"),
         (["--api-key", ""], "--api-key"),
+        (["--secret", ""], "--secret"),
         (["--events", "nowhere/events.db"], "event log"),
         (["--port", "{port}"], "cannot listen"),
     ],

@@ -180,6 +180,15 @@ def test_a_locked_database_does_not_hold_up_a_ranking(tmp_path):
     assert (log.written, log.dropped) == (500, 0)
 
 
+def test_workers_share_a_session_behind_pgbouncer(postgres_server, postgres_url):
+    with postgres_server.pooled() as url:
+        with closing(EventLog(url)) as one, closing(EventLog(url)) as other:
+            for user in range(20):
+                for arm, log in enumerate((one, other)):
+                    assert log.feedback(Feedback(rank(log, f"{arm}-{user}", arm), "a"))
+        assert [(arm.rankings, arm.converted) for arm in report_of(url).arms] == [(20, 20)] * 2
+
+
 def test_a_newer_format_is_refused(target, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(tables, "FORMAT", 2)

@@ -14,6 +14,7 @@ import yaml
 from choicerank.traffic import replay
 from service.experiments import changes
 from service.scoring.store import Store
+from tests.api.known import publish
 from tests.servers import copy_demo, eventually, free_port, serving
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -24,18 +25,29 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.mark.parametrize("check", ["check config prometheus.yml", "test rules alerts.test.yml"])
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check config prometheus.yml",
+        "test rules alerts.test.yml",
+    ],
+)
 def test_promtool_passes_the_configuration_and_the_rules(check):
     subprocess.run(["promtool", *check.split()], cwd=DEPLOY / "prometheus", check=True)
 
 
+def shipped(name):
+    return yaml.safe_load((DEPLOY / "prometheus" / name).read_text())
+
+
 @contextmanager
-def prometheus(folder, port_to_scrape):
+def prometheus(folder, port_to_scrape, job=None, labels=None):
     """The shipped configuration, pointed at our server. Yields a function from query to values."""
-    config = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())
+    config = shipped("prometheus.yml")
     config["global"]["scrape_interval"] = "1s"
     config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{port_to_scrape}"]}]
+    targets = [{"targets": [f"127.0.0.1:{port_to_scrape}"], "labels": labels or {}}]
+    config["scrape_configs"] = [(job or config["scrape_configs"][0]) | {"static_configs": targets}]
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{free_port()}"
     command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=samples"]
@@ -57,6 +69,27 @@ def prometheus(folder, port_to_scrape):
             yield query
         finally:
             process.kill()
+
+
+def test_the_kubernetes_job_scrapes_a_server_with_a_key_under_the_name_in_the_alerts(tmp_path):
+    """The labels that discovery would give the pod are given by hand."""
+    (job,) = shipped("kubernetes.yml")["scrape_configs"]
+    del job["kubernetes_sd_configs"]
+    (tmp_path / "api-key").write_text("s3cret")
+    job["authorization"]["credentials_file"] = str(tmp_path / "api-key")
+    deployment = next(yaml.safe_load_all((DEPLOY / "kubernetes" / "server.yaml").read_text()))
+    pod = deployment["spec"]["template"]
+    (port,) = pod["spec"]["containers"][0]["ports"]
+    labels = {
+        "__meta_kubernetes_pod_label_app": pod["metadata"]["labels"]["app"],
+        "__meta_kubernetes_pod_container_port_name": port["name"],
+    }
+    publish(tmp_path / "store")
+    with (
+        serving(tmp_path / "store", "--api-key", "s3cret") as server,
+        prometheus(tmp_path, server.port, job, labels) as query,
+    ):
+        assert query('up{job="choicerank"}') == [1]
 
 
 def panel_queries():
