@@ -55,7 +55,7 @@ def run_job(job: Job, cache: Path) -> None:
     options = Options(preset=preset, seed=job.seed, models=job.models)
     with tempfile.TemporaryDirectory() as folder:
         run = Run(spec, None, options, Store(folder), lambda *_: None)
-        sets, test = run.cross_validation(FOLDS)[job.fold]
+        sets, test, _ = run.splitter.cross_validation(FOLDS)[job.fold]
         if job.dataset == "mlba":  # it comes with a test file
             built = run.build(run.fit(np.arange(len(run.choices))), Path(folder))
             found = _divergences(built, Path(str(spec.data.path)).with_name("mlba_test.csv.gz"))

@@ -23,7 +23,7 @@ VARIANTS = {"off": SPECS / "itinerary.toml", "on": SPECS.parent / "itinerary.tom
 def measure(spec: Path, seed: int) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         run = Run(load_spec(spec), None, Options(seed=seed), Store(folder), lambda *_: None)
-        sets, test = run.holdout()
+        sets, test, _ = run.holdout()
         built = run.build(run.fit(sets), Path(folder))
         outcomes = Outcomes.of(built.data, test)
         found = {

@@ -42,6 +42,6 @@ def train(
         latency_budget=latency_budget,
         device=device,
         max_epochs=max_epochs,
-        settings=dict(settings or {}),
+        settings={} if settings is None else settings,
     )
     return training.train(load_spec(spec), data, options, Store(store), show_progress=progress)

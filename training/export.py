@@ -16,7 +16,7 @@ from service.scoring.errors import ReleaseError
 from service.scoring.manifest import FEATURES_FILE, ModelEntry, Runtime
 from service.scoring.model import softmax
 from service.scoring.release import Release
-from service.scoring.runtime import Array
+from service.scoring.runtime import Array, has_torchscript
 from training.fit.lineup import Lineup
 from training.fit.problem import Problem
 from training.models import BLEND
@@ -107,9 +107,10 @@ def export(lineup: Lineup, folder: Path) -> dict[str, ModelEntry]:
     ranks = torch.arange(1, 1 if positions is None else int(positions.max()) + 1)
     for name, fitted in lineup.fitted.items():
         model = fitted.model.requires_grad_(False)
-        files: dict[Runtime, dict[str, str]] = {runtime: {} for runtime in model.runtimes}
+        runtimes = [each for each in model.runtimes if each == "onnx" or has_torchscript()]
+        files: dict[Runtime, dict[str, str]] = {runtime: {} for runtime in runtimes}
         for part, stage in stages_of(model, problem.featurizer(example)).items():
-            for runtime in model.runtimes:
+            for runtime in runtimes:
                 files[runtime][part] = f"{name}.{part}.{_SUFFIXES[runtime]}"
                 (folder / files[runtime][part]).write_bytes(stage.dump(runtime))
         entries[name] = ModelEntry(
@@ -160,7 +161,8 @@ def check_exports(lineup: Lineup, folder: Path) -> None:
             )
         for name, expected in scores.items():
             for model in (release.model(name) for release in releases):
-                gap = np.abs(model.score_sets(matrices) - softmax(expected)).max()
+                found, _ = model.scores(model.features(matrices))
+                gap = np.abs(softmax(found) - softmax(expected)).max()
                 if not gap <= TOLERANCE:
                     raise ReleaseError(
                         f"the {model.runtime} export of {name} is {gap:.2g} away from the trained "

@@ -1,24 +1,28 @@
 """What a release's report shows beyond accuracy: cost, price responses and the plain logit."""
 
+from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
 
+from service.scoring.encoding import UNKNOWN
 from service.scoring.model import Model
 from service.scoring.release import Release
 from service.scoring.runtime import Array
 from training.data.sets import ChoiceSets
 from training.data.split import Folds
 from training.export import sample_sets
-from training.fit.linear import free_weights
+from training.fit.linear import candidate_weights
 from training.fit.lineup import Lineup
 from training.fit.logit import Logit
 from training.fit.problem import Problem
 from training.metrics import Outcomes
+from training.models.scaling import wild
 from training.report import evidence
 
 _PROBED_ROWS = 10_000  # in the sets whose prices are cut
 _CUT = 0.1
+_REPORTED_LEVELS = 300  # standard errors cost the cube of their number
 
 
 def accuracy(
@@ -78,13 +82,32 @@ def wrong_signs(model: Model, data: ChoiceSets, sets: Array) -> dict[str, float]
     return {name: float(np.concatenate(flags).mean()) for name, flags in harmed.items()}
 
 
+def wild_values(data: ChoiceSets, sets: Array) -> list[str]:
+    """A note for each numeric feature that has some."""
+    schema, rows, notes = data.schema, data.rows(sets), []
+    columns = data.alternative_columns + data.context_columns
+    for feature in schema.features:
+        if feature.kind != "numeric":
+            continue
+        column = columns[schema.columns()[feature.name].start]
+        values = column[sets if feature in schema.context else rows].astype(float)
+        values = values[~np.isnan(values)]
+        if len(values) and len(found := values[wild(values)]):
+            notes.append(
+                f"{feature.name} has values far beyond its others ({len(found):,}, such as "
+                f"{found[np.abs(found).argmax()]:g}). Scaling ignores them; are they errors?"
+            )
+    return notes
+
+
 def plain_logit(data: ChoiceSets, folds: Folds, seed: int) -> evidence.Logit:
     """The published MNL, whose coefficients can be read: no penalty, and no derived column."""
+    data = _with_rare_levels_pooled(data)
     problem = Problem(data, folds, published=True, seed=seed)
     logit, featurizer = Logit(problem), problem.featurizer
-    free = free_weights(logit, problem)
+    free = logit.independent(candidate_weights(logit, problem))
     weights = logit.fit(logit.counts, np.zeros(logit.size), free)
-    hessian = logit.derivatives(weights, logit.counts)[1][np.ix_(free, free)]
+    hessian = logit.hessian(weights, free)
     scale = np.ones(logit.size)
     scale[: featurizer.plain] = featurizer.scaler.scale.numpy()
 
@@ -113,3 +136,16 @@ def plain_logit(data: ChoiceSets, folds: Folds, seed: int) -> evidence.Logit:
         ],
         collinear=[name for at, name in names.items() if logit.varies[at] and not free[at]],
     )
+
+
+def _with_rare_levels_pooled(data: ChoiceSets) -> ChoiceSets:
+    """The offers' categories keep their commonest levels, and the others become unknown."""
+    schema, columns = data.schema, list(data.alternative_columns)
+    categories = [each for each in schema.alternatives if each.kind == "categorical"]
+    if sum(len(each.levels) for each in categories) <= _REPORTED_LEVELS:
+        return data
+    kept = max(2, _REPORTED_LEVELS // len(categories))
+    for feature in categories:
+        at = schema.columns()[feature.name].start
+        columns[at] = np.where(columns[at] <= kept, columns[at], UNKNOWN)
+    return replace(data, alternative_columns=columns)

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import msgspec
 import torch
 
 from service.scoring.errors import InputError
+from service.scoring.runtime import has_torchscript
 from training.models import BLEND, MODELS
 from training.models.settings import Settings, Shape
 
@@ -27,6 +29,9 @@ class Options:
     settings: Mapping[str, Any] = field(default_factory=dict)  # overrides, for every model
 
     def __post_init__(self) -> None:
+        for each in fields(self):
+            value = _checked(getattr(self, each.name), each.type, each.name)
+            object.__setattr__(self, each.name, value)
         if self.preset not in PRESETS:
             raise InputError(f"must be {' or '.join(PRESETS)}", "preset")
         if self.models is not None and not set(self.models) - {BLEND}:
@@ -37,11 +42,7 @@ class Options:
                 raise InputError(
                     f"the {self.preset} preset has no {name!r}: it has {known}", "models"
                 )
-        known_settings = [each.name for each in fields(Settings) if each.name != "published"]
-        for key in self.settings.keys() - known_settings:
-            raise InputError(
-                f"no setting {key!r}: there are {', '.join(known_settings)}", "settings"
-            )
+        object.__setattr__(self, "settings", _checked_settings(self.settings))
         if not 0 <= self.seed < 2**30:
             raise InputError(f"must be between 0 and {2**30 - 1}", "seed")
         if self.tune < 0 or (self.max_epochs or 0) < 0 or not self.latency_budget > 0:
@@ -63,11 +64,31 @@ class Options:
     def settings_of(self, name: str, shape: Shape) -> Settings:
         model = MODELS[name]
         preset = (self.published and model.published_settings) or model.default_settings(shape)
-        return replace(
+        settings = replace(
             preset, **{"max_epochs": self.max_epochs or preset.max_epochs, **self.settings}
         )
+        if "heads" in model.searched and settings.width % settings.heads:
+            raise InputError(f"must divide the width, {settings.width}", "settings.heads")
+        return settings
 
     def _available(self) -> list[str]:
         if self.published:
-            return [name for name, model in MODELS.items() if model.published_settings]
+            names = [name for name, model in MODELS.items() if model.published_settings]
+            # The published H-Net needs complex numbers, which ONNX lacks.
+            return [name for name in names if name != "hnet" or has_torchscript()]
         return [*MODELS, BLEND]
+
+
+def _checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    types = {each.name: each.type for each in fields(Settings) if each.name != "published"}
+    for key in settings.keys() - types:
+        raise InputError(f"no setting {key!r}: there are {', '.join(types)}", "settings")
+    return {key: _checked(value, types[key], f"settings.{key}") for key, value in settings.items()}
+
+
+def _checked(value: object, kind: Any, name: str) -> Any:
+    try:
+        return msgspec.convert(value.tolist() if hasattr(value, "tolist") else value, kind)
+    except msgspec.ValidationError as error:
+        cause = str(error).replace("`", "").partition(" - at ")[0]
+        raise InputError(cause[0].lower() + cause[1:], name) from None

@@ -20,11 +20,13 @@ from service.scoring.store import Store, seal
 from training import findings
 from training.data.choices import load_choices
 from training.data.files import Source
+from training.data.grouping import some
 from training.data.sets import ChoiceSets
-from training.data.split import Splitter
+from training.data.split import MIN_UNITS, Split, Splitter
 from training.evaluate import Metrics, as_displayed
 from training.export import check_exports, export
 from training.fit.lineup import Lineup, Progress, fit_lineup
+from training.fit.prices import fit_price_limits
 from training.metrics import Outcomes, summarise
 from training.options import Options
 from training.report import render_report
@@ -76,25 +78,15 @@ class Run:
             store.root / f".tuning-{hashlib.sha256(repr(question).encode()).hexdigest()[:16]}"
         )
 
-    def holdout(self) -> tuple[Array, Array]:
-        """The sets to fit on, and those to test on."""
-        test = self.choices.held_out
-        if test is None:
-            test = self.splitter.test(self.options.test_share)
-        elif (~test).sum() < 10:
-            raise InputError("leaves fewer than 10 choice sets to train on", "data.test_from")
-        return np.flatnonzero(~test), np.flatnonzero(test)
-
-    def cross_validation(self, folds: int) -> list[tuple[Array, Array]]:
-        """With a time, each fold is tested on a stretch that follows all that it is fitted on."""
-        timed = self.choices.times is not None
-        if folds < 2:
-            raise InputError("must be at least 2", "folds")
-        parts = self.splitter.parts(np.arange(len(self.choices)), folds + timed)
-        return [
-            (np.flatnonzero(parts[:at].any(0) if timed else ~parts[at]), np.flatnonzero(parts[at]))
-            for at in range(timed, folds + timed)
-        ]
+    def holdout(self) -> Split:
+        if self.choices.held_out is None:
+            return self.splitter.test(self.options.test_share)
+        split = self.splitter.test_on(self.choices.held_out)
+        if len(split.train) < MIN_UNITS:
+            raise InputError(
+                f"leaves fewer than {MIN_UNITS} choice sets to train on", "data.test_from"
+            )
+        return split
 
     def fit(self, sets: Array, label: str = "") -> Lineup:
         data = self.choices.encode(self._with_a_working_example(self.choices.fit_schema(sets)))
@@ -117,6 +109,9 @@ class Run:
             task=self.spec.task,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             schema=data.schema,
+            price_limits=fit_price_limits(
+                data, lineup.problem.folds.sets, constrained=not self.options.published
+            ),
             default_model=lineup.default,
             models=export(lineup, folder),
             spec=self.spec.to_dict(),
@@ -130,15 +125,21 @@ class Run:
 
     def publish(self) -> TrainingResult:
         tests, predictions = [], []
-        for at, (sets, test) in enumerate(
-            self.cross_validation(self.options.folds) if self.options.folds is not None else ()
+        folds = self.options.folds
+        for at, (sets, test, _) in enumerate(
+            () if folds is None else self.splitter.cross_validation(folds)
         ):
             with tempfile.TemporaryDirectory() as scratch:
                 built = self.build(self.fit(sets, f"fold {at + 1}: "), Path(scratch))
                 tests.append(test)
                 predictions.append(built.predictions(test))
-        sets, test = (np.arange(len(self.choices)), np.arange(0)) if tests else self.holdout()
+        sets, test, left_out = self.splitter.test(0) if tests else self.holdout()
         lineup = self.fit(sets)
+        if left_out := left_out + len(sets) - len(lineup.problem.folds.sets):
+            self.choices.notes.append(
+                f"Left out {left_out:,} sets, so that held-out sets are the latest and no "
+                f"{self.spec.data.group} is on both sides. Without data.group, all are used."
+            )
         with self.store.draft() as draft:
             built = self.build(lineup, draft)
             self.progress("evaluating", 1)
@@ -184,6 +185,18 @@ class Run:
             )
         logit = findings.plain_logit(data, folds, self.options.seed) if "mnl" in models else None
         notes = list(dict.fromkeys(self.choices.notes))
+        notes += findings.wild_values(data, folds.sets)
+        if "mnl" in models and data.schema.context:
+            unused = some(feature.name for feature in data.schema.context)
+            notes.append(
+                f"mnl cannot use the context ({unused}): it is the same for every offer of a set. "
+                "The other models combine it with the offers' features."
+            )
+        if not data.schema.price:
+            notes.append(
+                "No price is named under [alternatives], so a price of 0 is not caught, and the "
+                "report has no willingness to pay."
+            )
         if logit and logit.constant:
             notes.append(f"Constant within every set: {', '.join(map(repr, logit.constant))}.")
         if logit and logit.collinear:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from service.scoring.prices import PriceLimits
 from service.scoring.schema import Schema
 
 FORMAT = 2
@@ -31,6 +32,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     task: str
     created: str
     schema: Schema
+    price_limits: PriceLimits | None = None
     default_model: str
     models: dict[str, ModelEntry]
     baselines: dict[str, dict[str, float]] = {}

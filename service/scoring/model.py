@@ -12,6 +12,7 @@ import numpy as np
 
 from service.scoring.errors import LimitError
 from service.scoring.manifest import ModelEntry, Runtime
+from service.scoring.prices import PriceLimits
 from service.scoring.runtime import Array, Stage
 
 PROBABILITY_FLOOR = 1e-9  # rounding or interference can take a solver's answer to zero
@@ -57,6 +58,7 @@ class Model:
         runtime: Runtime,
         features: Stage,
         stages: dict[str, Stage],
+        prices: PriceLimits | None = None,
     ) -> None:
         self.name = name
         self.entry = entry
@@ -64,6 +66,7 @@ class Model:
         self.max_alternatives = entry.max_alternatives
         self.features = features
         self.stages = stages
+        self.prices = prices
 
     def score(self, matrix: Array) -> Scored:
         """One set, `[alternative, column]`."""
@@ -78,7 +81,11 @@ class Model:
         if self.max_alternatives and size > self.max_alternatives:
             limit = f"{self.name} takes at most {self.max_alternatives}, not {size}"
             raise LimitError(limit, "alternatives")
+        if self.prices and self.prices.impossible(matrices).any():
+            return self._score_without_impossible_prices(matrices, self.prices)
         scores, solver_seconds = self.scores(self.features(matrices))
+        if self.prices:
+            scores = scores - self.prices.penalties(matrices)
         probabilities = softmax(levelled(scores))
         return Scored(probabilities, perf_counter() - started - solver_seconds, solver_seconds)
 
@@ -91,6 +98,17 @@ class Model:
     def scores(self, features: Sequence[Array]) -> tuple[Array, float]:
         """Scores `[set, alternative]`, and the seconds spent in a solver."""
         return self.stages["network"](*features)[0], 0.0
+
+    def _score_without_impossible_prices(self, matrices: Array, prices: PriceLimits) -> Scored:
+        """Such offers get no share, and are no rivals. A set of nothing else has gaps instead."""
+        probabilities, seconds = np.zeros(matrices.shape[:2]), np.zeros(2)
+        for matrix, shares in zip(matrices.copy(), probabilities, strict=True):
+            kept = ~prices.impossible(matrix)
+            if not kept.any():
+                matrix[:, prices.column], kept = np.nan, ~kept
+            shares[kept], *spent = self.score(matrix[kept])
+            seconds += spent
+        return Scored(probabilities, *seconds.tolist())
 
     def _sets_a_batch(self, size: int) -> int:
         return min(_ROWS_A_BATCH // size, _PAIRS_A_BATCH // size**2)
@@ -140,7 +158,7 @@ class Blend(Model):
     """A weighted sum of its members' scores."""
 
     def __init__(self, name: str, entry: ModelEntry, features: Stage, members: list[Model]) -> None:
-        super().__init__(name, entry, "onnx", features, {})
+        super().__init__(name, entry, "onnx", features, {}, members[0].prices)
         self._members = [(member, entry.members[member.name]) for member in members]
 
     def scores(self, features: Sequence[Array]) -> tuple[Array, float]:

@@ -1,7 +1,6 @@
 """Opening a release: its manifest, its checked files and its models."""
 
 import hashlib
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
@@ -11,7 +10,7 @@ from service.scoring import format1
 from service.scoring.errors import NotFoundError, ReleaseError
 from service.scoring.manifest import FEATURES_FILE, FORMAT, MANIFEST_FILE, Manifest, Runtime
 from service.scoring.model import Blend, Model, PairModel
-from service.scoring.runtime import Stage, load_stage
+from service.scoring.runtime import Stage, has_torchscript, load_stage
 
 
 class _Header(msgspec.Struct):
@@ -42,8 +41,8 @@ class Release:
         self.task = self.manifest.task
         self.schema = self.manifest.schema
         self.version = int(folder.name) if folder.name.isdecimal() else 0  # a draft has none
-        self._has_torch = find_spec("torch") is not None
-        self._runtime = runtime or ("torchscript" if self._has_torch else "onnx")
+        self._has_torchscript = has_torchscript()
+        self._runtime = runtime or ("torchscript" if self._has_torchscript else "onnx")
         self._stages: dict[str, Stage] = {}
         self._models: dict[str, Model] = {}
 
@@ -62,7 +61,7 @@ class Release:
         return [
             name
             for name, entry in self.manifest.models.items()
-            if self._has_torch or list(entry.stages) != ["torchscript"]
+            if self._has_torchscript or list(entry.stages) != ["torchscript"]
         ]
 
     def model(self, name: str | None = None) -> Model:
@@ -86,17 +85,20 @@ class Release:
             known = ", ".join(self.manifest.models)
             raise NotFoundError(f"{self.task}@{self.version} has no model {name!r}: it has {known}")
         if name not in self.model_names():
-            raise NotFoundError(f"{name} runs on TorchScript alone: install choicerank[train]")
+            raise NotFoundError(
+                f"{name} runs on TorchScript alone, which needs torch and Python 3.13 or older"
+            )
         features = self._stage(FEATURES_FILE, "onnx")
         if entry.members:
             members = [self._load(member, "onnx") for member in entry.members]
             return Blend(name, entry, features, members)
-        usable = wanted in entry.stages and (wanted == "onnx" or self._has_torch)
-        runtime = wanted if usable else next(iter(entry.stages))
+        usable = wanted in entry.stages and (wanted == "onnx" or self._has_torchscript)
+        runtime = wanted if usable else "onnx" if "onnx" in entry.stages else "torchscript"
         stages = {
             stage: self._stage(file, runtime) for stage, file in entry.stages[runtime].items()
         }
-        return (PairModel if entry.solver else Model)(name, entry, runtime, features, stages)
+        kind = PairModel if entry.solver else Model
+        return kind(name, entry, runtime, features, stages, self.manifest.price_limits)
 
     def _stage(self, file: str, runtime: Runtime) -> Stage:
         if file not in self._stages:

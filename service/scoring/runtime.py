@@ -1,7 +1,9 @@
 """An exported graph as a plain function of arrays, in either runtime."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 from numpy.typing import NDArray
@@ -15,6 +17,11 @@ import onnxruntime
 
 Array = NDArray[Any]
 Stage = Callable[..., Sequence[Array]]
+
+
+def has_torchscript() -> bool:
+    """torch does not support it from Python 3.14 on."""
+    return sys.version_info < (3, 14) and find_spec("torch") is not None
 
 
 def load_stage(content: bytes, runtime: Runtime) -> Stage:

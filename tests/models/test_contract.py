@@ -71,6 +71,14 @@ def case(request, trained):
     return SimpleNamespace(**vars(found), name=name, release=release, model=release.model(name))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def two_threads():
+    """The other tests run torch on one, which can hide a hang."""
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(1)
+
+
 def a_set(case, size):
     return sample_sets(case.lineup.problem, min(size, case.model.max_alternatives or size))[0]
 
@@ -132,7 +140,7 @@ def test_identical_offers_tie_exactly(case, size):
 @given(
     size=st.integers(2, 30),
     offer=st.integers(0, 29),
-    prices=st.lists(st.floats(-10, 2000), max_size=8),
+    prices=st.lists(st.floats(0.01, 20_000), max_size=8),
 )
 def test_a_cheaper_offer_is_never_less_likely(case, size, offer, prices):
     prices = sorted([1, *prices, 5000])
@@ -141,6 +149,37 @@ def test_a_cheaper_offer_is_never_less_likely(case, size, offer, prices):
     own = case.model.score_sets(matrices)[:, offer % size]
     assert (own[1:] <= own[:-1] * (1 + 1e-5)).all()
     assert own[-1] < own[0]
+
+
+@every_default_model
+@pytest.mark.parametrize("size", [2, 3, 9, 40])
+def test_an_offer_keeps_falling_at_any_price(case, size):
+    matrix, price = a_set(case, size), case.release.schema.columns()["price"][0]
+    likeliest = case.model.score(matrix).probabilities.argmax()
+    matrices = np.repeat(matrix[None], 4, 0)
+    matrices[:, likeliest, price] *= [30, 100, 1e3, 1e5]
+    probabilities = case.model.score_sets(matrices)
+    assert probabilities[1, likeliest] < 0.002
+    assert (np.diff(probabilities[:, likeliest]) < 0).all()
+    others = np.delete(probabilities, likeliest, 1)
+    assert (others.argsort(kind="stable") == others[0].argsort(kind="stable")).all()
+
+
+@every_default_model
+def test_prices_still_count_when_all_are_beyond_training(case):
+    matrix = np.repeat(a_set(case, 2)[:1], 2, 0)
+    matrix[:, case.release.schema.columns()["price"][0]] = 50_000, 100_000
+    cheaper, dearer = case.model.score(matrix).probabilities
+    assert cheaper > 2 * dearer
+
+
+@every_model
+@pytest.mark.parametrize("price", [0, -1])
+def test_an_impossible_price_gets_no_share_and_is_no_rival(case, price):
+    matrix = a_set(case, 5)
+    matrix[2, case.release.schema.columns()["price"][0]] = price
+    without = case.model.score(np.delete(matrix, 2, 0)).probabilities
+    np.testing.assert_equal(case.model.score(matrix).probabilities, np.insert(without, 2, 0))
 
 
 @every_model

@@ -63,6 +63,7 @@ def test_test_sets_influence_nothing(tmp_path):
         Release(train(tmp_path, table, **options).folder).manifest for table in (TABLE, changed)
     )
     assert first.models["mnl"].metrics != second.models["mnl"].metrics
+    assert first.price_limits == second.price_limits
     assert first.checksums | {"report.html": ""} == second.checksums | {"report.html": ""}
     assert (first.schema, first.default_model) == (second.schema, second.default_model)
     assert first.models["blend"].members == second.models["blend"].members

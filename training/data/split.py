@@ -1,6 +1,11 @@
-"""Which sets train, validate and test. A group stays whole, and time runs forward."""
+"""Which sets train, validate and test. A group stays on one side, and time runs forward.
+
+Where a group has sets on both sides of a cut in time, both rules hold only if the sets on one side
+are left out. A group too large for the part that is held out is always trained on.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +14,15 @@ from service.scoring.runtime import Array
 
 VALIDATION_SHARE = 0.1
 MIN_UNITS = 10
+_LEAST_OF_LATE = 0.25  # of the sets after a cut in time, this share is held out if it can be
+
+
+class Split(NamedTuple):
+    """Each part is an array of sets."""
+
+    train: Array
+    test: Array
+    left_out: int = 0  # sets whose group is on the other side of the cut in time
 
 
 @dataclass(frozen=True)
@@ -24,46 +38,115 @@ class Folds:
 
 
 class Splitter:
-    """Lines the sets up once, by time or else at random, and cuts that line between groups."""
-
     def __init__(self, count: int, groups: Array | None, times: Array | None, seed: int) -> None:
-        self.count = count
-        units = np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
-        order = np.random.default_rng(seed).permutation(units.max() + 1).astype(np.float64)
-        if times is not None:
-            # A group goes by its last set, so no training set is later than the cut.
-            order = np.full(len(order), -np.inf)
-            np.maximum.at(order, units, times)
-        self._place = order[units]
-        if len(np.unique(self._place)) < MIN_UNITS:
-            what = "times" if times is not None else "choice sets" if groups is None else "groups"
-            raise InputError(f"training needs at least {MIN_UNITS} different {what}")
+        self._all = np.arange(count)
+        self._times = times
+        groups_of = self._all if groups is None else np.unique(groups, return_inverse=True)[1]
+        # Groups are numbered in a random order, which is the order that they are held out in.
+        self._groups = np.random.default_rng(seed).permutation(groups_of.max() + 1)[groups_of]
+        units = {"choice sets" if groups is None else "groups": self._groups, "times": times}
+        for what, values in units.items():
+            if values is not None and len(np.unique(values)) < MIN_UNITS:
+                raise InputError(f"training needs at least {MIN_UNITS} different {what}")
 
-    def test(self, share: float) -> Array:
-        """Which sets are held out: the last `share` of the line."""
+    def test(self, share: float) -> Split:
         if not 0 <= share <= 0.5:
             raise InputError("must be between 0 and 0.5", "test share")
-        return self._last(np.arange(self.count), share) if share else np.zeros(self.count, bool)
+        return self._hold_out(self._all, share) if share else Split(self._all, self._all[:0])
 
-    def parts(self, sets: Array, count: int) -> Array:
-        """`[part, set]`: `count` stretches of the line of about equal size, none empty."""
-        _, unit, sizes = np.unique(self._place[sets], return_inverse=True, return_counts=True)
-        if not 2 <= count <= len(sizes):
-            raise InputError(f"must be between 2 and {len(sizes)} for this data", "folds")
-        part = (np.cumsum(sizes) - sizes) * count // len(sets)
-        if len(np.unique(part)) < count:  # one group outweighs a whole part
-            part = np.arange(len(sizes)) * count // len(sizes)
-        parts: Array = part[unit] == np.arange(count)[:, None]
-        return parts
+    def test_on(self, late: Array) -> Split:
+        """`late` marks the sets from `test_from` on."""
+        return self._cut_in_time(self._all[~late], self._all[late], "data.test_from")
+
+    def cross_validation(self, count: int) -> list[Split]:
+        """With a time, each fold is tested on a stretch that follows all that it is fitted on."""
+        if count < 2:
+            raise InputError("must be at least 2", "folds")
+        if self._times is None:
+            parts = self._parts_by_group(self._all, count)
+            return [Split(self._all[~part], self._all[part]) for part in parts]
+        stretches = _stretches(self._times, count + 1)
+        return [
+            self._cut_in_time(self._all[stretches < at], self._all[stretches == at], "folds")
+            for at in range(1, count + 1)
+        ]
 
     def folds(self, sets: Array, members: int) -> Folds:
-        if members == 1:
-            return Folds(sets, self._last(sets, VALIDATION_SHARE)[None])
-        return Folds(sets, self.parts(sets, min(members, len(np.unique(self._place[sets])))))
+        if members > 1:
+            groups = len(np.unique(self._groups[sets]))
+            return Folds(sets, self._parts_by_group(sets, max(2, min(members, groups - 1))))
+        train, validation, _ = self._hold_out(sets, VALIDATION_SHARE)
+        kept = np.union1d(train, validation)
+        return Folds(kept, np.isin(kept, validation)[None])
 
-    def _last(self, sets: Array, share: float) -> Array:
-        place = self._place[sets]
-        units = np.unique(place)
-        cut = np.quantile(place, 1 - share, method="higher")
-        last: Array = place >= max(cut, units[min(1, len(units) - 1)])
-        return last
+    def _hold_out(self, sets: Array, share: float) -> Split:
+        wanted = share * len(sets)
+        if self._times is not None:
+            late = _last(self._times[sets], wanted)
+            return self._cut_in_time(sets[~late], sets[late], "data.time")
+        ordinary = sets[~self._outsized(sets, wanted)]
+        test = ordinary[_last(self._groups[ordinary], min(wanted, len(ordinary) / 2))]
+        return Split(np.setdiff1d(sets, test), test)
+
+    def _parts_by_group(self, sets: Array, count: int) -> Array:
+        """`[part, set]`. An outsized group is in no part."""
+        parts = np.full(len(sets), -1)
+        ordinary = ~self._outsized(sets, len(sets) / count)
+        if len(np.unique(self._groups[sets[ordinary]])) < count:
+            ordinary[:] = True
+        parts[ordinary] = _stretches(self._groups[sets[ordinary]], count)
+        in_part: Array = parts == np.arange(count)[:, None]
+        return in_part
+
+    def _outsized(self, sets: Array, part_size: float) -> Array:
+        """Which sets are of a group, such as `anonymous`, that would outweigh a part."""
+        groups = self._groups[sets]
+        sizes = np.bincount(groups)
+        outsized: Array = sizes[groups] > max(part_size / 2, 2 * np.median(sizes[sizes > 0]))
+        return outsized
+
+    def _cut_in_time(self, early: Array, late: Array, field: str) -> Split:
+        """Groups that are new after the cut are tested on, and the others trained on.
+
+        If few are new, those with the fewest early sets give these up to be tested on as well.
+        """
+        size = self._groups.max() + 1
+        early_sets = np.bincount(self._groups[early], minlength=size)
+        late_sets = np.bincount(self._groups[late], minlength=size)
+        returning = np.flatnonzero((early_sets > 0) & (late_sets > 0))
+        returning = returning[np.argsort(early_sets[returning], kind="stable")]
+        tested = early_sets == 0
+        lacking = _LEAST_OF_LATE * len(late) - late_sets[tested].sum()
+        gained_before = np.cumsum(late_sets[returning]) - late_sets[returning]
+        affordable = np.cumsum(early_sets[returning]) <= len(early) / 2
+        tested[returning[(gained_before < lacking) & affordable]] = True
+
+        train, test = early[~tested[self._groups[early]]], late[tested[self._groups[late]]]
+        if len(late) and not len(test):
+            cause = "every later set is of a group that training needs: remove data.group"
+            raise InputError(cause, field)
+        if len(np.unique(self._groups[train])) < 2:
+            raise InputError("leaves too few earlier sets or groups to train on", field)
+        return Split(train, test, len(early) + len(late) - len(train) - len(test))
+
+
+def _last(places: Array, wanted: float) -> Array:
+    """Marks the highest places, as near to `wanted` as ties allow; never none or all of them."""
+    distinct, sizes = np.unique(places, return_counts=True)
+    if len(distinct) < 2:
+        raise InputError("too few different times or groups are left to hold some out", "data")
+    from_here_on = np.cumsum(sizes[::-1])[::-1]
+    last: Array = places >= distinct[1 + np.abs(from_here_on[1:] - wanted).argmin()]
+    return last
+
+
+def _stretches(places: Array, count: int) -> Array:
+    """Numbers `count` runs of the sorted places, of about equal size. None is empty."""
+    _, unit, sizes = np.unique(places, return_inverse=True, return_counts=True)
+    if count > len(sizes):
+        raise InputError(f"this data has only {len(sizes)} groups or times to share out", "folds")
+    stretch = (np.cumsum(sizes) - sizes) * count // len(places)
+    if len(np.unique(stretch)) < count:  # one place outweighs a whole stretch
+        stretch = np.arange(len(sizes)) * count // len(sizes)
+    stretches: Array = stretch[unit]
+    return stretches

@@ -23,17 +23,25 @@ class Start:
     ridge: float
 
 
-def free_weights(logit: Logit, problem: Problem) -> Array:
-    """Those that can be told apart with no penalty. A category's commonest level is its base."""
+def candidate_weights(logit: Logit, problem: Problem) -> Array:
+    """Those that a fit with no penalty may move. A category's commonest level is its base."""
     candidates = logit.varies.copy()
     bases = logit.pull.stop + np.array(problem.shape.unknown, int) + 1
     candidates[bases[bases < logit.size]] = False
-    return logit.independent(np.flatnonzero(candidates))
+    return candidates
+
+
+def _unpenalised_weights(logit: Logit, problem: Problem) -> Array:
+    """Levels can be too many to test for collinearity, and the fit does not need it of them."""
+    candidates = candidate_weights(logit, problem)
+    is_level = np.arange(logit.size) >= logit.pull.stop
+    free: Array = logit.independent(candidates & ~is_level) | (candidates & is_level)
+    return free
 
 
 def fit_linear(problem: Problem, settings: Settings) -> tuple[Fitted, Start]:
     logit = Logit(problem)
-    free = free_weights(logit, problem) if problem.published else logit.varies
+    free = _unpenalised_weights(logit, problem) if problem.published else logit.varies
     members = MultinomialLogit(problem.shape, settings)
 
     def penalty(ridge: float) -> Array:

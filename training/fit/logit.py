@@ -6,6 +6,7 @@ from scipy import sparse
 
 from service.scoring.runtime import Array
 from training.fit.batches import log_softmax
+from training.fit.curvature import Curvature
 from training.fit.problem import Problem
 from training.models.base import PULL_TERMS, pull_basis
 
@@ -55,11 +56,12 @@ class Logit:
         dense, levels = np.split(weights[self.varies], [self._dense.shape[1]])
         return log_softmax(self._dense @ dense + self._dummies @ levels, self.offsets)
 
-    def independent(self, order: Array) -> Array:
+    def independent(self, candidates: Array) -> Array:
         """Marks each of these weights whose column the earlier ones do not determine."""
-        hessian = self.derivatives(np.zeros(self.size), self.counts)[1][np.ix_(order, order)]
+        hessian = self.hessian(np.zeros(self.size), candidates)
         factor, kept = np.zeros_like(hessian), np.zeros(self.size, bool)
-        for at, weight in enumerate(order):  # a Cholesky factorisation that skips zero pivots
+        # A Cholesky factorisation that skips zero pivots.
+        for at, weight in enumerate(np.flatnonzero(candidates)):
             left = hessian[at:, at] - factor[at:, :at] @ factor[at, :at]
             if left[0] > 1e-9 * max(hessian[at, at], 1):
                 factor[at:, at], kept[weight] = left / np.sqrt(left[0]), True
@@ -69,19 +71,26 @@ class Logit:
         """The choices of the sets that `chosen` marks among all of the batches', and no others."""
         return self.counts * np.repeat(chosen[self.places], self.sizes)
 
-    def derivatives(self, weights: Array, counts: Array) -> tuple[Array, Array]:
-        """The gradient and Hessian of the negative log-likelihood."""
-        p = np.exp(self.log_probabilities(weights))
-        totals = np.add.reduceat(counts, self.offsets[:-1])
-        expected = p * np.repeat(totals, self.sizes)
-        means = sparse.csr_array((p, np.arange(len(p)), self.offsets))
-        gradient, hessian = np.zeros(self.size), np.zeros((self.size, self.size))
-        residual = expected - counts
+    def hessian(self, weights: Array, among: Array) -> Array:
+        """Of the negative log-likelihood, in full: for few weights only."""
+        return self._curvature(weights, self.counts, among).matrix()
+
+    def _curvature(self, weights: Array, counts: Array, among: Array) -> Curvature:
+        dense, levels = np.split(among[self.varies], [self._dense.shape[1]])
+        return Curvature(
+            self._dense if dense.all() else self._dense[:, dense],
+            self._dummies if levels.all() else self._dummies[:, levels],
+            np.exp(self.log_probabilities(weights)),
+            np.add.reduceat(counts, self.offsets[:-1]),
+            self.offsets,
+        )
+
+    def _gradient(self, weights: Array, counts: Array) -> Array:
+        totals = np.repeat(np.add.reduceat(counts, self.offsets[:-1]), self.sizes)
+        residual = np.exp(self.log_probabilities(weights)) * totals - counts
+        gradient = np.zeros(self.size)
         gradient[self.varies] = np.concatenate([residual @ self._dense, residual @ self._dummies])
-        hessian[np.ix_(self.varies, self.varies)] = _gram(
-            self._dense, self._dummies, expected
-        ) - _gram(means @ self._dense, means @ self._dummies, totals)
-        return gradient, hessian
+        return gradient
 
     def fit(self, counts: Array, ridge: Array, free: Array, start: Array | None = None) -> Array:
         """Projected Newton steps on the `free` weights; trends stay positive."""
@@ -93,26 +102,18 @@ class Logit:
             return float(ridge @ at**2 / 2 - counts @ self.log_probabilities(at))
 
         for _ in range(_MAX_STEPS):
-            gradient, hessian = self.derivatives(weights, counts)
-            gradient += ridge * weights
-            hessian += np.diag(ridge + 1e-9)
+            gradient = self._gradient(weights, counts) + ridge * weights
             moving = free & ~((weights <= floor) & (gradient > 0))
             step = np.zeros(self.size)
-            step[moving] = np.linalg.solve(hessian[np.ix_(moving, moving)], gradient[moving])
+            step[moving] = self._curvature(weights, counts, moving).solve(
+                gradient[moving], ridge[moving] + 1e-9
+            )
             before, gain = loss(weights), gradient @ step
             trials = (np.maximum(weights - step / 2**halvings, floor) for halvings in range(30))
             better = next((trial for trial in trials if loss(trial) < before), None)
             if better is None:
                 break
             weights = better
-            if gain < 1e-3:  # convergence is quadratic, so that last step left about 1e-6
+            if gain < 1e-3:  # so near the optimum, a step leaves a thousandth of what it gains
                 break
         return weights
-
-
-def _gram(dense: Array, dummies: sparse.csr_array, weights: Array) -> Array:
-    """Xᵀ·diag(weights)·X for X = [dense, dummies]."""
-    root = np.sqrt(weights)[:, None]
-    dense, dummies = dense * root, (dummies * root).tocsr()
-    mixed = dummies.T @ dense
-    return np.block([[dense.T @ dense, mixed.T], [mixed, (dummies.T @ dummies).toarray()]])

@@ -71,6 +71,7 @@ class Featurizer(nn.Module):
         self.own, self.plain = sum(own for _, _, own in scalars), len(scalars)
         self.mix = _columns([mix for _, mix, _ in scalars] + [unit[f] for f in monotone], raw)
         self.scaler = Scaler(raw @ self.mix, published=published)
+        self.is_price = torch.tensor([f.name == schema.price for f in monotone], dtype=torch.bool)
         self.direction = raw.new_tensor([1 if f.monotone == "increasing" else -1 for f in monotone])
 
         waves = [
@@ -94,9 +95,9 @@ class Featurizer(nn.Module):
             + [f"{f.name} has {level}" for f in of_kind("list") for level in f.levels]
         )
 
-        z = self.scaler(self._filled(sample[..., self.measured]) @ self.mix)
-        self.splines = Ramps(z[mask][:, : self.own], 4, least_values=5)
-        self.trend_splines = Ramps(self._standings(z, mask)[mask], 4, least_values=3)
+        mixed = self._filled(sample[..., self.measured]) @ self.mix
+        self.splines = Ramps(self.scaler(mixed)[mask][:, : self.own], 4, least_values=5)
+        self.trend_splines = Ramps(_standings(self._rising(mixed), mask)[mask], 4, least_values=3)
 
     def forward(self, matrix: Tensor, mask: Tensor | None = None) -> Features:
         # An empty part is left out, or cut from the input: runtimes stumble over empty operands.
@@ -105,7 +106,8 @@ class Featurizer(nn.Module):
             raw = matrix.index_select(-1, self.measured)
             filled = self._filled(raw)
         if self.mix.numel():
-            z = self.scaler(filled @ self.mix)
+            mixed = filled @ self.mix
+            z = self.scaler(mixed)
             parts.append(z[..., : self.plain])
         if self.flagged.numel():
             parts.append(raw.index_select(-1, self.flagged).isnan().double())
@@ -115,8 +117,8 @@ class Featurizer(nn.Module):
         if self.own and not self.published:
             parts += self._relative(z[..., : self.own], mask)
         if self.direction.numel():
-            rising = z[..., self.plain :] * self.direction
-            trends = torch.cat([rising, self.trend_splines(self._standings(z, mask))], -1)
+            rising = self._rising(mixed)
+            trends = torch.cat([rising, self.trend_splines(_standings(rising, mask))], -1)
         if self.categories.numel():
             levels = matrix.index_select(-1, self.categories).long() + self.unknown
         numbers = torch.cat(parts, -1) if self.names else torch.zeros_like(matrix[..., :1])
@@ -131,11 +133,29 @@ class Featurizer(nn.Module):
         gaps = torch.cat([own - own.amin(-2, keepdim=True), own.amax(-2, keepdim=True) - own], -1)
         return [centred / spread, gaps / (gaps + 1) * 3, self.splines(own)]
 
-    def _standings(self, z: Tensor, mask: Tensor | None) -> Tensor:
-        """No z-score is among these: raising one value can raise another's z-score."""
-        rising = z[..., self.plain :] * self.direction
-        best = rising.amax(-2, keepdim=True)
-        return torch.cat([rising, rising - set_mean(rising, mask), rising - best], -1)
+    def _rising(self, mixed: Tensor) -> Tensor:
+        """The monotone columns, higher where better. The price goes on past the scaler's bounds."""
+        z = self.scaler(mixed)[..., self.plain :]
+        beyond = self.scaler.unbounded(mixed)[..., self.plain :] - z
+        tail = (1 + beyond.clamp(min=0)).log() - (1 - beyond.clamp(max=0)).log()
+        return (z + tail * self.is_price) * self.direction
+
+
+def _standings(rising: Tensor, mask: Tensor | None) -> Tensor:
+    """Alone, against the set's median, and against its best: one bad outlier moves neither.
+
+    No z-score is among these: raising one value can raise another's z-score.
+    """
+    best = rising.amax(-2, keepdim=True)
+    return torch.cat([rising, rising - _set_median(rising, mask), rising - best], -1)
+
+
+def _set_median(values: Tensor, mask: Tensor | None) -> Tensor:
+    real = torch.ones_like(values) if mask is None else mask[..., None].expand_as(values).double()
+    ordered = (values + (1 - real) * HUGE).sort(-2).values
+    last = real.sum(-2, keepdim=True) - 1
+    lower, upper = (last / 2).floor().long(), (last / 2).ceil().long()
+    return (ordered.gather(-2, lower) + ordered.gather(-2, upper)) / 2
 
 
 def _periods(feature: Feature, values: Tensor, *, published: bool) -> list[float]:

@@ -1,26 +1,30 @@
 """What can be set about a model and its fitting, and what the data decides."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 Activation = Literal["relu", "leaky_relu", "sigmoid", "tanh"]
+Count = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     published: bool = False
-    layers: int = 2
-    width: int = 32
+    layers: Count = 2
+    width: Count = 32
     activation: Activation = "relu"
-    heads: int = 1
-    embedding: int = 4  # the width of a category's embedding
-    dropout: float = 0.0  # of hidden units
-    input_dropout: float = 0.0
-    learning_rate: float = 1e-3
-    weight_decay: float = 0.0
-    batch_size: int | None = None  # in sets; by default it follows the size of the data
-    max_epochs: int = 300
-    leaves: int = 32
+    heads: Count = 1
+    embedding: Count = 4  # the width of a category's embedding
+    dropout: Share = 0.0  # of hidden units
+    input_dropout: Share = 0.0
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 1e-3
+    weight_decay: Annotated[float, Meta(ge=0, le=100)] = 0.0
+    batch_size: Count | None = None  # in sets; by default it follows the size of the data
+    max_epochs: Count = 300
+    leaves: Annotated[int, Meta(ge=2, le=131_072)] = 32
 
 
 # Where the published preset starts: the thesis's choices for flights.

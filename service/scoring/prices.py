@@ -1,0 +1,51 @@
+"""What holds for prices that training never saw, whichever model scores them."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+_OUTLIER_ELASTICITY = 6.0  # steep enough to overrule whatever else speaks for the offer
+
+
+class PriceLimits(Struct, frozen=True, kw_only=True):
+    """The prices that training saw. The last three are set only where the price is monotone."""
+
+    column: int  # of the input matrix
+    lowest: float
+    lowest_positive: float | None = None
+    highest: float | None = None
+    outlier_ratio: float | None = None  # hardly anyone paid more times the set's median
+
+    def impossible(self, matrices: Array) -> Array:
+        """Which offers cost nothing or less, unlike any in training: the sign of a broken feed."""
+        prices = matrices[..., self.column]
+        impossible: Array = prices <= 0 if self.lowest > 0 else prices < self.lowest
+        return impossible
+
+    def penalties(self, matrices: Array) -> Array | float:
+        """What each offer's score loses, `[set, alternative]`, so that it never stops falling.
+
+        An offer's own price never lowers its penalty and never raises a rival's, which keeps
+        every model monotone.
+        """
+        if not (self.lowest_positive and self.highest and self.outlier_ratio):
+            return 0.0
+        prices = np.fmax(matrices[..., self.column], self.lowest_positive)
+        if prices.max() <= min(self.highest, self.outlier_ratio * float(prices.min())):
+            return 0.0
+        past_training = (np.log(prices) - np.log(self.highest)).clip(0)
+        past_rivals = np.log(ratios_to_median(prices) / self.outlier_ratio).clip(0)
+        penalties: Array = past_training + _OUTLIER_ELASTICITY * past_rivals
+        return penalties
+
+
+def ratios_to_median(prices: Array) -> Array:
+    """Of positive prices `[set, alternative]`. Of two middle prices, the lower counts."""
+    middle = (prices.shape[1] - 1) // 2
+    with np.errstate(over="ignore"):
+        return np.minimum(prices / np.sort(prices)[:, middle, None], np.finfo(float).max)
