@@ -17,16 +17,16 @@ import pandas as pd
 
 from benchmarks.lambdarank import fit_lambdarank
 from benchmarks.tables import print_table
-from service.scoring.runtime import Array
-from service.scoring.store import Store
-from training.data.sets import ChoiceSets
-from training.fit.lineup import MEMBERS
-from training.metrics import Outcomes
-from training.options import Options
-from training.predict import predict
-from training.report.bootstrap import bootstrap, interval
-from training.run import Built, Run
-from training.spec import load_spec
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.release.store import Store
+from choicerank.training.dataset.sets import ChoiceSets
+from choicerank.training.fit.lineup import MEMBERS
+from choicerank.training.metrics import Outcomes
+from choicerank.training.options import Options
+from choicerank.training.pipeline import Built, Run
+from choicerank.training.predict import predict
+from choicerank.training.report.bootstrap import bootstrap, interval
+from choicerank.training.spec import load_spec
 
 SPECS = Path(__file__).parents[1] / "examples" / "datasets"
 DATASETS = ("itinerary", "expedia", "hotel_rooms", "apollo_mode", "swissmetro")

@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 import typer
 from pyarrow import parquet
 
-from training.logs.prepare import TABLE_FILE
-from training.simulate.files import SPEC_FILE, write_blocks
-from training.spec import load_spec
+from choicerank.training.simulate.files import SPEC_FILE, write_blocks
+from choicerank.training.sources.trivago.prepare import TABLE_FILE
+from choicerank.training.spec import load_spec
 
 app = typer.Typer(help=__doc__)
 

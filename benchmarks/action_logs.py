@@ -13,17 +13,17 @@ import typer
 
 import choicerank
 from benchmarks.lambdarank import fit_lambdarank
-from service.scoring.release import Release
-from service.scoring.runtime import Array
-from service.scoring.store import Store
-from training.data.choices import load_choices
-from training.data.files import Source
-from training.data.split import Splitter
-from training.logs.prepare import prepare_folder
-from training.metrics import Outcomes, summarise
-from training.report.bootstrap import bootstrap, interval
-from training.simulate.files import SPEC_FILE
-from training.spec import load_spec
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.store import Store
+from choicerank.training.dataset.choices import load_choices
+from choicerank.training.dataset.split import Splitter
+from choicerank.training.metrics import Outcomes, summarise
+from choicerank.training.report.bootstrap import bootstrap, interval
+from choicerank.training.simulate.files import SPEC_FILE
+from choicerank.training.sources.trivago.prepare import prepare_folder
+from choicerank.training.spec import load_spec
+from choicerank.training.tables.files import Source
 
 
 def rio_as_log(path: Path) -> pd.DataFrame:

@@ -15,16 +15,16 @@ from pathlib import Path
 
 import numpy as np
 
-from service.experiments.analysis import analyse
-from service.experiments.assignment import Arm, Assigner, Experiment, next_stage
-from service.experiments.database import Database
-from service.experiments.events import EventLog
-from service.experiments.export import export
-from service.experiments.live import open_live
-from service.experiments.records import Feedback
-from service.scoring.example import example_request
-from service.scoring.release import Release
-from service.scoring.store import DEMO_STORE, Store
+from choicerank.service.experiments.analysis.experiment import analyse
+from choicerank.service.experiments.events.database import Database
+from choicerank.service.experiments.events.export import export
+from choicerank.service.experiments.events.log import EventLog
+from choicerank.service.experiments.events.records import Feedback
+from choicerank.service.experiments.live.assignment import Arm, Assigner, Experiment, next_stage
+from choicerank.service.experiments.live.state import open_live
+from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.store import DEMO_STORE, Store
+from choicerank.service.scoring.requests.example import example_request
 
 OFFERS = 25
 BOOKED = 0.02

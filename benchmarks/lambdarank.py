@@ -8,9 +8,9 @@ import numpy as np
 import optuna
 from scipy.optimize import minimize_scalar
 
-from service.scoring.runtime import Array
-from training.data.sets import ChoiceSets
-from training.fit.batches import log_softmax
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.dataset.sets import ChoiceSets
+from choicerank.training.fit.batches import log_softmax
 
 
 class Design:

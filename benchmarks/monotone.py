@@ -10,12 +10,12 @@ import pandas as pd
 
 from benchmarks.accuracy import SEEDS, SPECS
 from benchmarks.tables import print_table
-from service.scoring.store import Store
-from training.findings import wrong_signs
-from training.metrics import Outcomes, summarise
-from training.options import Options
-from training.run import Run
-from training.spec import load_spec
+from choicerank.service.scoring.release.store import Store
+from choicerank.training.metrics import Outcomes, summarise
+from choicerank.training.options import Options
+from choicerank.training.pipeline import Run
+from choicerank.training.report.findings import wrong_signs
+from choicerank.training.spec import load_spec
 
 VARIANTS = {"off": SPECS / "itinerary.toml", "on": SPECS.parent / "itinerary.toml"}
 

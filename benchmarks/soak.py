@@ -25,11 +25,11 @@ import numpy as np
 import psutil
 import uvloop
 
-from service.experiments import changes
-from service.scoring.example import example_request
-from service.scoring.readers import reader_for
-from service.scoring.release import Release
-from service.scoring.store import Store
+from choicerank.service.experiments.live import changes
+from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.store import Store
+from choicerank.service.scoring.requests.example import example_request
+from choicerank.service.scoring.requests.readers import reader_for
 from tests.servers import copy_demo, serving
 
 TASK, WORKERS = "itinerary", 2

@@ -9,7 +9,7 @@ choicerank.load("itinerary").rank(alternatives, context)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from service.scoring.errors import (
+from choicerank.service.scoring.errors import (
     ChoiceRankError,
     InputError,
     LimitError,

@@ -2,17 +2,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from service.experiments.live import open_live
-from service.scoring import explain
-from service.scoring.ranking import Ranked, ranking
-from service.scoring.readers import reader_for
-from service.scoring.release import Release
-from service.scoring.store import DEFAULT_STORE, DEMO_STORE, Store
+from choicerank.service.experiments.live.state import open_live
+from choicerank.service.scoring.decisions import explain
+from choicerank.service.scoring.decisions.ranking import Ranked, ranking
+from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.store import DEFAULT_STORE, DEMO_STORE, Store
+from choicerank.service.scoring.requests.readers import reader_for
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from training.data.files import Source
+    from choicerank.training.tables.files import Source
 
 Record = Mapping[str, Any]
 
@@ -80,13 +80,13 @@ class Ranker:
 
     def predict(self, data: "Source") -> "DataFrame":
         """The probability and rank of every alternative in a file or DataFrame."""
-        from training.predict import predict
+        from choicerank.training.predict import predict
 
         return predict(self._release, data, self.model)
 
     def evaluate(self, data: "Source") -> dict[str, dict[str, float]]:
         """NLL, top-1, top-5 and MRR on labelled sets, of the release's models and two baselines."""
-        from training.evaluate import evaluate
+        from choicerank.training.evaluate import evaluate
 
         return evaluate(self._release, data)[0]
 

@@ -2,12 +2,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from service.scoring.store import DEFAULT_STORE, Store
-from training import train as training
-from training.data.files import Source
-from training.options import Options
-from training.run import TrainingResult
-from training.spec import load_spec
+from choicerank.service.scoring.release.store import DEFAULT_STORE, Store
+from choicerank.training import train as training
+from choicerank.training.options import Options
+from choicerank.training.pipeline import TrainingResult
+from choicerank.training.spec import load_spec
+from choicerank.training.tables.files import Source
 
 
 def train(

@@ -13,7 +13,7 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import urlsplit
 
-from service.scoring.errors import ChoiceRankError, InputError, NotFoundError
+from choicerank.service.scoring.errors import ChoiceRankError, InputError, NotFoundError
 
 Json = dict[str, Any]
 

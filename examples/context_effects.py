@@ -14,10 +14,10 @@ import matplotlib.figure
 import torch
 from torch import Tensor
 
-from training.models import MODELS
-from training.models.base import ChoiceModel, masked
-from training.models.features import Features
-from training.models.settings import PUBLISHED, Shape
+from choicerank.training.models import MODELS
+from choicerank.training.models.base import ChoiceModel, masked
+from choicerank.training.models.features import Features
+from choicerank.training.models.settings import PUBLISHED, Shape
 
 Item = tuple[int, int]
 

@@ -17,7 +17,7 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from service.scoring.store import DEMO_STORE
+from choicerank.service.scoring.release.store import DEMO_STORE
 
 
 def free_port():

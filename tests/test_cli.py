@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-HEAVY = {"torch", "pandas", "numpy", "onnxruntime", "fastapi", "sqlalchemy", "training"}
+HEAVY = {"torch", "pandas", "numpy", "onnxruntime", "fastapi", "sqlalchemy", "choicerank.training"}
 
 
 def imported_by(*arguments):

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from service.scoring.model import Model, softmax
-from service.scoring.release import Release
-from service.scoring.runtime import Array
-from training.data.files import Source
-from training.data.sets import ChoiceSets
-from training.metrics import Outcomes, summarise
-from training.predict import choices_for
+from choicerank.service.scoring.engine.model import Model, softmax
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.release.loader import Release
+from choicerank.training.dataset.sets import ChoiceSets
+from choicerank.training.metrics import Outcomes, summarise
+from choicerank.training.predict import choices_for
+from choicerank.training.tables.files import Source
 
 Metrics = dict[str, dict[str, float]]
 

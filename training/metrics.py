@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.scoring.runtime import Array
-from training.data.sets import ChoiceSets
-from training.report.evidence import METRICS, SetScores
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.dataset.sets import ChoiceSets
+from choicerank.training.report.evidence import METRICS, SetScores
 
 _LEAST_PROBABILITY = 1e-12
 

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import torch
 
-from service.scoring.errors import InputError
-from service.scoring.runtime import has_torchscript
-from training.models import BLEND, MODELS
-from training.models.settings import Settings, Shape
+from choicerank.service.scoring.engine.runtime import has_torchscript
+from choicerank.service.scoring.errors import InputError
+from choicerank.training.models import BLEND, MODELS
+from choicerank.training.models.settings import Settings, Shape
 
 PRESETS = ("default", "published")
 

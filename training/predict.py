@@ -6,11 +6,11 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from service.scoring.release import Release
-from service.scoring.runtime import Array
-from training.data.choices import Choices, load_choices
-from training.data.files import Source
-from training.spec import load_spec
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.release.loader import Release
+from choicerank.training.dataset.choices import Choices, load_choices
+from choicerank.training.spec import load_spec
+from choicerank.training.tables.files import Source
 
 
 def choices_for(release: Release, data: Source, *, labelled: bool) -> Choices:
@@ -18,7 +18,7 @@ def choices_for(release: Release, data: Source, *, labelled: bool) -> Choices:
     spec = load_spec(release.manifest.spec)
     notes: list[str] = []
     if spec.history:
-        from training.logs import table_for
+        from choicerank.training.sources.trivago import table_for
 
         data = table_for(release, data)
         notes = data.attrs.get("notes", []) if isinstance(data, pd.DataFrame) else []

@@ -15,10 +15,10 @@ import msgspec
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from service.scoring.encoding import level_of
-from service.scoring.errors import InputError
-from service.scoring.schema import Feature, Kind
-from service.scoring.store import check_task
+from choicerank.service.scoring.errors import InputError
+from choicerank.service.scoring.release.schema import Feature, Kind
+from choicerank.service.scoring.release.store import check_task
+from choicerank.service.scoring.requests.encoding import level_of
 
 UNFIT_IN_A_NAME = re.compile(r'["\\\x00-\x1f]')  # for a field of a request
 

@@ -13,13 +13,13 @@ from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColum
 from rich.progress import Progress as Bar
 from torch import distributed
 
-from service.scoring.errors import InputError
-from service.scoring.store import Store
-from training.data.files import Source
-from training.fit.lineup import Progress
-from training.options import Options
-from training.run import Run, TrainingResult
-from training.spec import Spec
+from choicerank.service.scoring.errors import InputError
+from choicerank.service.scoring.release.store import Store
+from choicerank.training.fit.lineup import Progress
+from choicerank.training.options import Options
+from choicerank.training.pipeline import Run, TrainingResult
+from choicerank.training.spec import Spec
+from choicerank.training.tables.files import Source
 
 _SECONDS_A_LINE = 10
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks import plain
-from service.scoring.schema import Feature, Schema
+from choicerank.service.scoring.release.schema import Feature, Schema
 
 _EMBEDDING = 8
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h

@@ -11,14 +11,14 @@ from benchmarks.speed.baseline import PlainModel
 from benchmarks.speed.subjects import DEMO, spec_for, table
 from benchmarks.speed.timing import in_turns
 from benchmarks.tables import print_table
-from service.scoring.store import Store
-from training.data.choices import load_choices
-from training.data.sets import ChoiceSets
-from training.data.split import Splitter
-from training.fit.descent import Descent
-from training.fit.problem import Problem
-from training.models import MODELS
-from training.spec import load_spec
+from choicerank.service.scoring.release.store import Store
+from choicerank.training.dataset.choices import load_choices
+from choicerank.training.dataset.sets import ChoiceSets
+from choicerank.training.dataset.split import Splitter
+from choicerank.training.fit.descent import Descent
+from choicerank.training.fit.problem import Problem
+from choicerank.training.models import MODELS
+from choicerank.training.spec import load_spec
 
 SETS = 4096  # enough for the default batch to reach its full size
 PLAIN_BATCH, PLAIN_SETS = 16, 256

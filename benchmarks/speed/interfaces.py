@@ -19,8 +19,8 @@ from benchmarks.speed.load import Target
 from benchmarks.speed.subjects import DEMO, WIDE, requests, table
 from benchmarks.speed.timing import in_turns
 from benchmarks.tables import print_table
-from service.scoring.release import read_manifest
-from service.scoring.store import Store
+from choicerank.service.scoring.release.loader import read_manifest
+from choicerank.service.scoring.release.store import Store
 from tests.servers import Server, serving
 
 CASES = {f"{size:,}": ("itinerary", DEMO.schema, size) for size in (2, 25, 200, 2000)} | {

@@ -18,8 +18,8 @@ import torch
 from kserve.protocol.rest.server import RESTServer
 
 from benchmarks.speed.baseline import PlainModel, keep_freed_memory
-from service.scoring.release import Release
-from service.scoring.request import RequestReader
+from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.requests.request import RequestReader
 
 
 class Peer(kserve.Model):

@@ -11,11 +11,11 @@ from benchmarks.speed.baseline import PlainModel
 from benchmarks.speed.subjects import DEMO, requests
 from benchmarks.speed.timing import in_turns
 from benchmarks.tables import print_table
-from service.scoring.model import Model, PairModel
-from service.scoring.release import Release
-from service.scoring.request import RequestReader
-from service.scoring.runtime import Array
-from service.scoring.store import Store
+from choicerank.service.scoring.engine.model import Model, PairModel
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.store import Store
+from choicerank.service.scoring.requests.request import RequestReader
 
 SIZES = (50, 200)
 PLOTTED_SIZES = (2, 5, 10, 25, 50, 100, 200, 500, 1000, 2000)

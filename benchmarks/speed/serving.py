@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.speed.load import Cost, Target, listening
 from benchmarks.speed.subjects import DEMO, requests
 from benchmarks.tables import print_table
-from service.scoring.store import Store
+from choicerank.service.scoring.release.store import Store
 from tests.servers import serving
 
 ROUNDS, SECONDS = 5, 1

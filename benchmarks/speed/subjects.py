@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 import choicerank
-from service.scoring.release import Release
-from service.scoring.schema import Feature, Schema, Summary
-from service.scoring.store import DEMO_STORE, Store
-from training.fit.lineup import SMALL_ROWS
+from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.schema import Feature, Schema, Summary
+from choicerank.service.scoring.release.store import DEMO_STORE, Store
+from choicerank.training.fit.lineup import SMALL_ROWS
 
 DEMO = Release(DEMO_STORE / "itinerary" / "1", runtime="onnx")
 _NUMBER = Summary(0, 25, 50, 75, 100, whole=False)

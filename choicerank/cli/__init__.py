@@ -5,7 +5,7 @@ import sys
 import typer
 
 from choicerank.cli import experiments, logs, serving, tables, training
-from service.scoring.errors import ChoiceRankError
+from choicerank.service.scoring.errors import ChoiceRankError
 
 app = typer.Typer(
     help="Rank flights and hotels by their probability of being chosen.",

@@ -5,9 +5,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from service.experiments import report as words
-from service.experiments.analysis import Report
-from service.experiments.catalogue import Entry
+from choicerank.service.experiments.analysis import report as words
+from choicerank.service.experiments.analysis.experiment import Report
+from choicerank.service.experiments.live.listing import Entry
 
 _METRICS = {"nll": "NLL", "top1": "top 1", "mrr": "MRR"}
 

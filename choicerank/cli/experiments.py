@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from choicerank.cli.options import DEFAULT_STORE, JsonOption, StoreOption
-from service.scoring.errors import InputError, NotFoundError
-from service.scoring.store import DEMO_STORE, Store
+from choicerank.service.scoring.errors import InputError, NotFoundError
+from choicerank.service.scoring.release.store import DEMO_STORE, Store
 
 if TYPE_CHECKING:
-    from service.experiments.live import Live
+    from choicerank.service.experiments.live.state import Live
 
 app = typer.Typer()
 experiment = typer.Typer(help="A/B-test models on live traffic.", no_args_is_help=True)
@@ -53,7 +53,7 @@ def models(
 ) -> None:
     """List the releases and their models, and which are being served."""
     from choicerank.cli.experiment_tables import print_catalogue, print_json
-    from service.experiments.catalogue import catalogue
+    from choicerank.service.experiments.live.listing import catalogue
 
     entries = catalogue(Store(store), task)
     (print_json if as_json else print_catalogue)(entries)
@@ -69,7 +69,7 @@ def promote(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Make a release or a model the default. Running servers follow without a restart."""
-    from service.experiments import changes
+    from choicerank.service.experiments.live import changes
 
     _say(store, task, changes.promote(Store(store), task, target, force=force))
 
@@ -77,7 +77,7 @@ def promote(
 @app.command()
 def rollback(task: Task, store: StoreOption = DEFAULT_STORE) -> None:
     """Undo the last promotion."""
-    from service.experiments import changes
+    from choicerank.service.experiments.live import changes
 
     _say(store, task, changes.rollback(Store(store), task))
 
@@ -93,7 +93,7 @@ def shadow(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Have more models score live requests, for the metrics alone."""
-    from service.experiments import changes
+    from choicerank.service.experiments.live import changes
 
     _say(store, task, changes.shadow(Store(store), task, models or [], share, force=force))
 
@@ -123,7 +123,7 @@ def start(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Split users between arms. The first is the control; `listed` keeps the caller's order."""
-    from service.experiments import changes
+    from choicerank.service.experiments.live import changes
 
     weights, seconds = _weights(arms), _seconds(window)
     _say(store, task, changes.start(Store(store), task, name, weights, window=seconds, force=force))
@@ -132,7 +132,7 @@ def start(
 @experiment.command()
 def ramp(task: Task, arms: Arms, name: Name = None, store: StoreOption = DEFAULT_STORE) -> None:
     """Change the weights. Nobody leaves an arm that grows."""
-    from service.experiments import changes
+    from choicerank.service.experiments.live import changes
 
     _say(store, task, changes.ramp(Store(store), task, _weights(arms), name))
 
@@ -140,7 +140,7 @@ def ramp(task: Task, arms: Arms, name: Name = None, store: StoreOption = DEFAULT
 @experiment.command()
 def stop(task: Task, name: Name = None, store: StoreOption = DEFAULT_STORE) -> None:
     """Send every user back to the default model. The report stays available."""
-    from service.experiments import changes
+    from choicerank.service.experiments.live import changes
 
     _say(store, task, changes.stop(Store(store), task, name))
 
@@ -158,10 +158,10 @@ def report(
 ) -> None:
     """Say which arm books more. It may be read as often as you like."""
     from choicerank.cli.experiment_tables import print_json, print_report
-    from service.experiments import report
-    from service.experiments.analysis import analyse
-    from service.experiments.database import Database
-    from service.experiments.live import read_live
+    from choicerank.service.experiments.analysis import report
+    from choicerank.service.experiments.analysis.experiment import analyse
+    from choicerank.service.experiments.events.database import Database
+    from choicerank.service.experiments.live.state import read_live
 
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise InputError("must end in .html, so that no other file is overwritten", "--html")
@@ -189,10 +189,10 @@ def export(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write the booked searches as a table and spec to train on."""
-    from service.experiments.database import Database
-    from service.experiments.export import SPEC_FILE, export
-    from service.experiments.live import read_live
-    from service.scoring.release import Release
+    from choicerank.service.experiments.events.database import Database
+    from choicerank.service.experiments.events.export import SPEC_FILE, export
+    from choicerank.service.experiments.live.state import read_live
+    from choicerank.service.scoring.release.loader import Release
 
     version = release or read_live(Store(store), task).default.version
     with closing(Database.existing(events)) as database:
@@ -225,7 +225,7 @@ def traffic(
 
 
 def _say(store: Path, task: str, live: "Live") -> None:
-    from service.experiments.catalogue import summary
+    from choicerank.service.experiments.live.listing import summary
 
     typer.echo("\n".join(summary(Store(store), task, live)))
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from choicerank.cli.options import DEFAULT_STORE, StoreOption
-from service.scoring.errors import InputError
+from choicerank.service.scoring.errors import InputError
 
 app = typer.Typer()
 simulate = typer.Typer(help="Write simulated data to try things on.", no_args_is_help=True)
@@ -39,8 +39,8 @@ def simulate_searches(
     overwrite: Overwrite = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    from training.simulate import simulate_blocks, spec_of
-    from training.simulate.files import SPEC_FILE, write_blocks, write_spec
+    from choicerank.training.simulate import simulate_blocks, spec_of
+    from choicerank.training.simulate.files import SPEC_FILE, write_blocks, write_spec
 
     kind, table = str(command.info_name), f"searches.{file_format}"
     blocks = simulate_blocks(kind, searches, seed, position_bias, alternatives)
@@ -62,8 +62,8 @@ def simulate_log(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """A raw action log and hotel metadata, in trivago's format."""
-    from training.simulate.files import write_blocks
-    from training.simulate.trivago import LogSimulator
+    from choicerank.training.simulate.files import write_blocks
+    from choicerank.training.simulate.trivago import LogSimulator
 
     simulator = LogSimulator(actions, max(1, actions // 21) if users is None else users, seed)
     log, metadata = f"log.{file_format}", f"item_metadata.{file_format}"
@@ -95,8 +95,8 @@ def prepare_log(
     from rich.console import Console
     from rich.progress import Progress
 
-    from training.logs.prepare import FILES, prepare_folder
-    from training.simulate.files import SPEC_FILE
+    from choicerank.training.simulate.files import SPEC_FILE
+    from choicerank.training.sources.trivago.prepare import FILES, prepare_folder
 
     with _staged(output, FILES, overwrite) as folder, Progress(console=Console(stderr=True)) as bar:
         line = bar.add_task("", total=None)

@@ -8,8 +8,8 @@ from typing import Annotated, Any, get_args
 import msgspec
 import typer
 
-from service.api.settings import Settings
-from service.scoring.errors import InputError
+from choicerank.service.api.settings import Settings
+from choicerank.service.scoring.errors import InputError
 
 app = typer.Typer()
 
@@ -43,7 +43,7 @@ def _refuse_blank_secrets(options: dict[str, Any]) -> None:
 
 def serve(**options: Any) -> None:
     """Rank over HTTP with the live releases of a store."""
-    from service.api.server import run
+    from choicerank.service.api.server import run
 
     _refuse_blank_secrets(options)
     for name in ("api_key", "cors_origin"):

@@ -9,7 +9,7 @@ import typer
 
 from choicerank.cli.metrics_table import show_metrics
 from choicerank.cli.options import DEFAULT_STORE, JsonOption, StoreOption
-from service.scoring.errors import InputError
+from choicerank.service.scoring.errors import InputError
 
 app = typer.Typer()
 
@@ -34,8 +34,8 @@ def init(
     store: Annotated[Path | None, typer.Option(hidden=True)] = None,  # as on every command
 ) -> None:
     """Draft a commented spec for a table of choices."""
-    from training.data.draft import draft_spec
-    from training.spec import load_dialect
+    from choicerank.training.spec import load_dialect
+    from choicerank.training.tables.draft import draft_spec
 
     dialect = load_dialect(
         encoding=encoding,
@@ -69,10 +69,10 @@ def predict(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write the probability and rank of every alternative in a table."""
-    from service.experiments.live import open_live
-    from service.scoring.store import Store
-    from training.data.writing import check_output, write_table
-    from training.predict import predict as predict_table
+    from choicerank.service.experiments.live.state import open_live
+    from choicerank.service.scoring.release.store import Store
+    from choicerank.training.predict import predict as predict_table
+    from choicerank.training.tables.writing import check_output, write_table
 
     check_output(output)
     _refuse_overwriting(file, output)
@@ -93,9 +93,9 @@ def evaluate(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Measure a release's models on a labelled file."""
-    from service.experiments.live import open_live
-    from service.scoring.store import Store
-    from training.evaluate import evaluate
+    from choicerank.service.experiments.live.state import open_live
+    from choicerank.service.scoring.release.store import Store
+    from choicerank.training.evaluate import evaluate
 
     release, name = open_live(Store(store), task, model)
     metrics, notes = evaluate(release, file)

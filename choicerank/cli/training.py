@@ -38,7 +38,7 @@ def train(
 ) -> None:
     """Fit the models and publish them as a release."""
     import choicerank
-    from training.run import REPORT_FILE
+    from choicerank.training.pipeline import REPORT_FILE
 
     # Unwinding ends the worker processes, which the default action would leave running.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -12,16 +12,16 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from service.api import insight, openapi, page, routes
-from service.api.catalog import Catalog, resolve
-from service.api.gateway import Gateway
-from service.api.load import Lane
-from service.api.metrics import EVENTS
-from service.api.rank import Ranker
-from service.api.settings import Settings
+from choicerank.service.api import insight, openapi, page, routes
+from choicerank.service.api.catalog import Catalog, resolve
+from choicerank.service.api.gateway import Gateway
+from choicerank.service.api.load import Lane
+from choicerank.service.api.metrics import EVENTS
+from choicerank.service.api.rank import Ranker
+from choicerank.service.api.settings import Settings
 
 if TYPE_CHECKING:
-    from service.experiments.events import EventLog
+    from choicerank.service.experiments.events.log import EventLog
 
 _TALLY_SECONDS = 0.5
 
@@ -85,7 +85,7 @@ async def _leave_to_gateway(_: Request, error: Exception) -> NoReturn:
 def _open_events(settings: Settings) -> "EventLog | None":
     if not settings.events:
         return None
-    from service.experiments.events import EventLog  # SQLAlchemy is slow to import
+    from choicerank.service.experiments.events.log import EventLog  # SQLAlchemy is slow to import
 
     return EventLog(settings.events, retention_days=settings.retention_days, secret=settings.secret)
 

@@ -9,8 +9,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from service.api.served import Entrant
-from service.scoring.runtime import Array
+from choicerank.service.api.served import Entrant
+from choicerank.service.scoring.engine.runtime import Array
 
 _MOST_SECONDS = 0.005  # of scoring put off, which the backlog cannot see
 

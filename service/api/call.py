@@ -7,13 +7,13 @@ from time import perf_counter
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
-from service.api.errors import Unavailable
-from service.api.load import Backlog
-from service.api.logs import log
-from service.api.metrics import FEEDBACK, REQUESTS
-from service.api.served import Entrant
-from service.api.settings import Settings
-from service.scoring.errors import LimitError
+from choicerank.service.api.errors import Unavailable
+from choicerank.service.api.load import Backlog
+from choicerank.service.api.logs import log
+from choicerank.service.api.metrics import FEEDBACK, REQUESTS
+from choicerank.service.api.served import Entrant
+from choicerank.service.api.settings import Settings
+from choicerank.service.scoring.errors import LimitError
 
 SMALL_BODY_BYTES = 128 * 2**10
 _LARGEST_BODIES = 8  # a worker holds no more bytes of large bodies than this many of the largest

@@ -16,16 +16,21 @@ from typing import Annotated
 import msgspec
 from fastapi import Depends, Request
 
-from service.api.load import Lane
-from service.api.logs import log
-from service.api.metrics import RELEASE_LOADS
-from service.api.served import Entrant, LoadedRelease, Served, check_files
-from service.api.settings import Settings
-from service.experiments.assignment import Assigner
-from service.experiments.live import Live, read_live
-from service.scoring.errors import ChoiceRankError, InputError, NotFoundError, ReleaseError
-from service.scoring.release import Release
-from service.scoring.store import DEMO_STORE, Store, check_plain_file
+from choicerank.service.api.load import Lane
+from choicerank.service.api.logs import log
+from choicerank.service.api.metrics import RELEASE_LOADS
+from choicerank.service.api.served import Entrant, LoadedRelease, Served, check_files
+from choicerank.service.api.settings import Settings
+from choicerank.service.experiments.live.assignment import Assigner
+from choicerank.service.experiments.live.state import Live, read_live
+from choicerank.service.scoring.errors import (
+    ChoiceRankError,
+    InputError,
+    NotFoundError,
+    ReleaseError,
+)
+from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.store import DEMO_STORE, Store, check_plain_file
 
 _DEMO_TASK = "itinerary"
 _POLL_SECONDS = 0.25

@@ -4,10 +4,10 @@ from functools import cache, partial
 
 import numpy as np
 
-from service.api.metrics import DRIFT, FEATURE_VALUES
-from service.scoring.encoding import UNKNOWN
-from service.scoring.runtime import Array
-from service.scoring.schema import Feature, Schema
+from choicerank.service.api.metrics import DRIFT, FEATURE_VALUES
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.release.schema import Feature, Schema
+from choicerank.service.scoring.requests.encoding import UNKNOWN
 
 _ROWS_A_BATCH = 4096
 

@@ -7,9 +7,9 @@ from msgspec import Struct
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from service.api.logs import log
-from service.experiments.records import EventLogError
-from service.scoring.errors import InputError, LimitError, NotFoundError, ReleaseError
+from choicerank.service.api.logs import log
+from choicerank.service.experiments.events.records import EventLogError
+from choicerank.service.scoring.errors import InputError, LimitError, NotFoundError, ReleaseError
 
 
 class Problem(Struct):

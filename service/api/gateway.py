@@ -8,10 +8,10 @@ from hashlib import sha256
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.api.call import Call, Limits
-from service.api.errors import error_response
-from service.api.rank import Ranker
-from service.api.settings import Settings
+from choicerank.service.api.call import Call, Limits
+from choicerank.service.api.errors import error_response
+from choicerank.service.api.rank import Ranker
+from choicerank.service.api.settings import Settings
 
 HEALTH_CHECKS = ("/healthz", "/readyz")
 

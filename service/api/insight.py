@@ -7,10 +7,10 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
 
-from service.api.catalog import Tasks
-from service.api.served import Served
-from service.scoring import explain as why
-from service.scoring.request import decoded, parse_json
+from choicerank.service.api.catalog import Tasks
+from choicerank.service.api.served import Served
+from choicerank.service.scoring.decisions import explain as why
+from choicerank.service.scoring.requests.request import decoded, parse_json
 
 MAX_MODELS = 16
 

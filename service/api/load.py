@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from time import monotonic, thread_time
 from typing import Any, TypeVar
 
-from service.api.errors import Unavailable
+from choicerank.service.api.errors import Unavailable
 
 T = TypeVar("T")
 

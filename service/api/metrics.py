@@ -10,7 +10,7 @@ from bisect import bisect_left
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Histogram, multiprocess
 
-from service.scoring.model import Model, Scored
+from choicerank.service.scoring.engine.model import Model, Scored
 
 prometheus_client.disable_created_metrics()
 

@@ -7,11 +7,11 @@ from fastapi import APIRouter, FastAPI, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.openapi.utils import get_openapi
 
-from service.api.catalog import Catalog, LiveTask
-from service.api.errors import Problem
-from service.api.rank import Answer
-from service.experiments.records import Feedback
-from service.scoring.example import example_request
+from choicerank.service.api.catalog import Catalog, LiveTask
+from choicerank.service.api.errors import Problem
+from choicerank.service.api.rank import Answer
+from choicerank.service.experiments.events.records import Feedback
+from choicerank.service.scoring.requests.example import example_request
 
 Json = dict[str, Any]
 

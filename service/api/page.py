@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 from fastapi import APIRouter, Response
 
-from service.api.catalog import LiveTask, Tasks
-from service.scoring.errors import NotFoundError
-from service.scoring.example import example_request
-from service.scoring.history.actions import ACTION_TYPES
-from service.scoring.history.reader import HistoryReader, LoggedAction
-from service.scoring.schema import Feature
+from choicerank.service.api.catalog import LiveTask, Tasks
+from choicerank.service.scoring.errors import NotFoundError
+from choicerank.service.scoring.release.schema import Feature
+from choicerank.service.scoring.requests.example import example_request
+from choicerank.service.scoring.sources.trivago.actions import ACTION_TYPES
+from choicerank.service.scoring.sources.trivago.reader import HistoryReader, LoggedAction
 
 _STATIC = Path(__file__).parent / "static"
 _TYPES = {

@@ -9,7 +9,7 @@ import httptools
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from service.api.errors import Problem
+from choicerank.service.api.errors import Problem
 
 _MOST_HEADER_BYTES = 64 * 2**10
 _LOOKS = 5  # at a connection, within one timeout

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from service.api.batcher import Batcher
-from service.api.call import SMALL_BODY_BYTES, Call
-from service.api.catalog import Catalog
-from service.api.load import Lane
-from service.api.metrics import size_band
-from service.api.served import Entrant
-from service.api.settings import Settings
-from service.api.shadows import Shadows
-from service.scoring.ranking import Ranked, ranking
+from choicerank.service.api.batcher import Batcher
+from choicerank.service.api.call import SMALL_BODY_BYTES, Call
+from choicerank.service.api.catalog import Catalog
+from choicerank.service.api.load import Lane
+from choicerank.service.api.metrics import size_band
+from choicerank.service.api.served import Entrant
+from choicerank.service.api.settings import Settings
+from choicerank.service.api.shadows import Shadows
+from choicerank.service.scoring.decisions.ranking import Ranked, ranking
 
 if TYPE_CHECKING:
-    from service.experiments.events import EventLog
+    from choicerank.service.experiments.events.log import EventLog
 
 _SMALL_SECONDS = 0.002  # of scoring: less is done on the event loop, and more in a thread
 _MEDIUM_SECONDS = 0.02  # less has a thread of its own, so that it never waits behind more

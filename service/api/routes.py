@@ -8,13 +8,13 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.concurrency import run_in_threadpool
 
-from service.api.catalog import LiveTask, Tasks
-from service.api.errors import Unavailable
-from service.api.metrics import exposition
-from service.experiments.records import Feedback
-from service.scoring.errors import InputError, LimitError
-from service.scoring.request import decoded
-from service.scoring.spelling import Spelling
+from choicerank.service.api.catalog import LiveTask, Tasks
+from choicerank.service.api.errors import Unavailable
+from choicerank.service.api.metrics import exposition
+from choicerank.service.experiments.events.records import Feedback
+from choicerank.service.scoring.errors import InputError, LimitError
+from choicerank.service.scoring.requests.request import decoded
+from choicerank.service.scoring.requests.spelling import Spelling
 
 router = APIRouter()
 

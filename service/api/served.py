@@ -6,15 +6,15 @@ from time import thread_time
 
 import numpy as np
 
-from service.api.drift import Drift
-from service.api.metrics import REQUEST_SECONDS, REQUESTS, ScoringTimes, size_band
-from service.experiments.assignment import LISTED
-from service.scoring.errors import ReleaseError
-from service.scoring.model import Model
-from service.scoring.readers import reader_for
-from service.scoring.release import Release
-from service.scoring.request import RequestReader
-from service.scoring.runtime import Array
+from choicerank.service.api.drift import Drift
+from choicerank.service.api.metrics import REQUEST_SECONDS, REQUESTS, ScoringTimes, size_band
+from choicerank.service.experiments.live.assignment import LISTED
+from choicerank.service.scoring.engine.model import Model
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.errors import ReleaseError
+from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.requests.readers import reader_for
+from choicerank.service.scoring.requests.request import RequestReader
 
 _LONGEST_TRIAL = 0.004  # seconds; the cost of larger sets is extrapolated
 

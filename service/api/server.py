@@ -16,13 +16,13 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 from uvicorn.supervisors import Multiprocess
 
-from service.api.app import create_app
-from service.api.catalog import check_store, resolve
-from service.api.logs import log, log_config
-from service.api.protocol import WatchfulProtocol
-from service.api.settings import Settings
-from service.scoring.errors import InputError
-from service.scoring.store import Store
+from choicerank.service.api.app import create_app
+from choicerank.service.api.catalog import check_store, resolve
+from choicerank.service.api.logs import log, log_config
+from choicerank.service.api.protocol import WatchfulProtocol
+from choicerank.service.api.settings import Settings
+from choicerank.service.scoring.errors import InputError
+from choicerank.service.scoring.release.store import Store
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _MEMORY = Path("/dev/shm")  # a mapped file on a full disk would crash its worker
@@ -40,7 +40,7 @@ def run(settings: Settings) -> None:
         factory=True,
         workers=settings.workers,
         http=partial(WatchfulProtocol, client_timeout=settings.client_timeout),  # type: ignore[arg-type]
-        loop="service.api.loop:Loop",
+        loop="choicerank.service.api.loop:Loop",
         ws="none",
         lifespan="on",
         log_config=log_config(settings.log_level),
@@ -96,7 +96,7 @@ def _bind(host: str, port: int) -> socket.socket:
 
 def _check_events(settings: Settings) -> None:
     if settings.events:
-        from service.experiments.database import Database
+        from choicerank.service.experiments.events.database import Database
 
         with closing(Database(settings.events)) as database:
             database.prepare()

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from service.scoring.store import DEFAULT_STORE
+from choicerank.service.scoring.release.store import DEFAULT_STORE
 
 
 class Settings(Struct, frozen=True, kw_only=True):

@@ -5,13 +5,13 @@ from time import perf_counter
 
 import numpy as np
 
-from service.api.errors import Unavailable
-from service.api.load import Lane
-from service.api.logs import log
-from service.api.metrics import SHADOW_DISTANCE, SHADOW_SECONDS, SHADOWS, size_band
-from service.api.served import Entrant, Served
-from service.scoring.errors import InputError
-from service.scoring.runtime import Array
+from choicerank.service.api.errors import Unavailable
+from choicerank.service.api.load import Lane
+from choicerank.service.api.logs import log
+from choicerank.service.api.metrics import SHADOW_DISTANCE, SHADOW_SECONDS, SHADOWS, size_band
+from choicerank.service.api.served import Entrant, Served
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.errors import InputError
 
 
 class Shadows:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
-from training.metrics import Outcomes, summarise
+from choicerank.training.metrics import Outcomes, summarise
 
 
 def outcomes(counts, sizes):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import choicerank
-from service.scoring.release import Release
+from choicerank.service.scoring.release.loader import Release
 
 
 def trips(sets=1500, size=4, levels=()):
@@ -76,7 +76,9 @@ def test_a_free_alternative_that_training_saw_stays_valid(tmp_path):
 
 def test_willingness_to_pay_is_in_the_declared_price(tmp_path, monkeypatch):
     reports = []
-    monkeypatch.setattr("training.run.render_report", lambda _, found: reports.append(found) or "")
+    monkeypatch.setattr(
+        "choicerank.training.pipeline.render_report", lambda _, found: reports.append(found) or ""
+    )
     train(tmp_path, trips())
     assert reports[0].logit.price == "eur"
 
@@ -122,8 +124,10 @@ def test_a_wrong_option_is_named(tmp_path, options, named):
 
 def test_without_torchscript_hnet_is_published_and_served_from_onnx(tmp_path, monkeypatch):
     before = train(tmp_path, trips(50), models=["hnet"], max_epochs=1)
-    monkeypatch.setattr("service.scoring.runtime.sys", type(sys)("sys"))
-    monkeypatch.setattr("service.scoring.runtime.sys.version_info", (3, 14, 0), raising=False)
+    monkeypatch.setattr("choicerank.service.scoring.engine.runtime.sys", type(sys)("sys"))
+    monkeypatch.setattr(
+        "choicerank.service.scoring.engine.runtime.sys.version_info", (3, 14, 0), raising=False
+    )
     monkeypatch.delattr("torch.jit.trace")
     monkeypatch.delattr("torch.jit.load")
     after = train(tmp_path, trips(50), models=["hnet"], max_epochs=1)

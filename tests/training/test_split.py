@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from choicerank import InputError
-from training.data.split import Splitter
+from choicerank.training.dataset.split import Splitter
 
 RANDOM = np.random.default_rng(0)
 GROUPS, TIMES = RANDOM.integers(0, 60, 500), RANDOM.integers(0, 200, 500).astype(float)

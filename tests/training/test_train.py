@@ -12,13 +12,13 @@ import tomli_w
 import torch
 
 import choicerank
-from service.scoring.example import example_request
-from service.scoring.release import Release
-from service.scoring.store import Store
-from training import export
-from training.fit import tuning
-from training.fit.model import Fitter
-from training.simulate import simulate
+from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.store import Store
+from choicerank.service.scoring.requests.example import example_request
+from choicerank.training.export import graphs as export
+from choicerank.training.fit import tuning
+from choicerank.training.fit.model import Fitter
+from choicerank.training.simulate import simulate
 
 TABLE, SPEC = simulate("itinerary", 300, alternatives=6)
 
@@ -109,7 +109,9 @@ def test_position_bias_is_learned_and_left_out(tmp_path):
 
 def test_published_mnl_reproduces_the_exact_values_for_arc(shared_data, tmp_path, monkeypatch):
     reports = []
-    monkeypatch.setattr("training.run.render_report", lambda _, found: reports.append(found) or "")
+    monkeypatch.setattr(
+        "choicerank.training.pipeline.render_report", lambda _, found: reports.append(found) or ""
+    )
     spec = Path(__file__).parents[2] / "examples/datasets/arc.toml"
     train(tmp_path, None, spec, preset="published", test_share=0)
     logit = reports[0].logit

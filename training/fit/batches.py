@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from service.scoring.runtime import Array
-from training.data.sets import ChoiceSets
-from training.models.base import ChoiceModel
-from training.models.features import Features, Featurizer
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.dataset.sets import ChoiceSets
+from choicerank.training.models.base import ChoiceModel
+from choicerank.training.models.features import Features, Featurizer
 
 CACHE_CELLS = 200_000_000  # features are kept up to 800 MB, and recomputed beyond
 _ROWS_A_PASS = 8192

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from service.scoring.runtime import Array
-from training.fit.batches import Batches, log_softmax
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.fit.batches import Batches, log_softmax
 
 _WORTH = 1.0  # the log-likelihood that a member must add, as in Akaike's criterion
 

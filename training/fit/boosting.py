@@ -4,12 +4,12 @@ import lightgbm
 import numpy as np
 import torch
 
-from service.scoring.runtime import Array
-from training.fit.batches import Batches, log_softmax
-from training.fit.problem import Fitted, Problem
-from training.fit.stopping import Observer, Stopping
-from training.models.gbdt import BoostedTrees
-from training.models.trees import Forest
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.fit.batches import Batches, log_softmax
+from choicerank.training.fit.problem import Fitted, Problem
+from choicerank.training.fit.stopping import Observer, Stopping
+from choicerank.training.models.gbdt import BoostedTrees
+from choicerank.training.models.trees import Forest
 
 _MAX_CELLS = 200_000_000  # of the table that LightGBM is given; beyond it, a sample of the sets
 _MAX_DUMMIES = 128

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from training.fit.problem import Problem
-from training.models.base import ChoiceModel
-from training.models.gbdt import BoostedTrees
-from training.models.pcmc import PCMCNet
-from training.models.settings import Settings
+from choicerank.training.fit.problem import Problem
+from choicerank.training.models.base import ChoiceModel
+from choicerank.training.models.gbdt import BoostedTrees
+from choicerank.training.models.pcmc import PCMCNet
+from choicerank.training.models.settings import Settings
 
 _OPERATION, _ELEMENT, _MULTIPLY_ADD, _TREE_NODE, _STAGE = 0.7, 1.5e-4, 1.4e-5, 2e-3, 12.0
 _PRODUCTS = (torch.ops.aten.mm, torch.ops.aten.bmm, torch.ops.aten.addmm)

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
-from service.scoring.runtime import Array
+from choicerank.service.scoring.engine.runtime import Array
 
 _TOLERANCE = 1e-3  # of the gradient that a step leaves
 _MAX_ITERATIONS = 50

@@ -14,12 +14,12 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from service.scoring.runtime import Array
-from training.fit.batches import Batch
-from training.fit.linear import Start
-from training.fit.problem import Fitted, Problem
-from training.fit.stopping import Observer, Stopping
-from training.models.base import ChoiceModel, masked
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.fit.batches import Batch
+from choicerank.training.fit.linear import Start
+from choicerank.training.fit.problem import Fitted, Problem
+from choicerank.training.fit.stopping import Observer, Stopping
+from choicerank.training.models.base import ChoiceModel, masked
 
 _STEPS_A_CHECK = (20, 400)  # an epoch's, within these bounds
 _LUCK = 2.0  # of log-likelihood: the best of many checks can beat the logit by this much by chance

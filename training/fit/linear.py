@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from service.scoring.runtime import Array
-from training.fit.logit import Logit
-from training.fit.problem import Fitted, Problem
-from training.models.mnl import MultinomialLogit
-from training.models.settings import Settings
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.fit.logit import Logit
+from choicerank.training.fit.problem import Fitted, Problem
+from choicerank.training.models.mnl import MultinomialLogit
+from choicerank.training.models.settings import Settings
 
 _RIDGES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
 _PULL_RIDGE = 0.3  # its four terms are nearly collinear, but their effect is rarely noise

@@ -9,17 +9,17 @@ import joblib
 import torch
 from torch import distributed
 
-from service.scoring.runtime import Array
-from training.data.sets import ChoiceSets
-from training.data.split import Splitter
-from training.fit.blending import Blend, fit_blend
-from training.fit.cost import Costs
-from training.fit.linear import fit_linear
-from training.fit.model import Fitter
-from training.fit.problem import Fitted, Problem
-from training.fit.tuning import tune
-from training.models import BLEND, MODELS
-from training.options import Options
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.dataset.sets import ChoiceSets
+from choicerank.training.dataset.split import Splitter
+from choicerank.training.fit.blending import Blend, fit_blend
+from choicerank.training.fit.cost import Costs
+from choicerank.training.fit.linear import fit_linear
+from choicerank.training.fit.model import Fitter
+from choicerank.training.fit.problem import Fitted, Problem
+from choicerank.training.fit.tuning import tune
+from choicerank.training.models import BLEND, MODELS
+from choicerank.training.options import Options
 
 SMALL_ROWS = 100_000  # up to here, each model is an ensemble that is validated out of fold
 MEMBERS = 5

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from service.scoring.runtime import Array
-from training.fit.batches import log_softmax
-from training.fit.curvature import Curvature
-from training.fit.problem import Problem
-from training.models.base import PULL_TERMS, pull_basis
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.fit.batches import log_softmax
+from choicerank.training.fit.curvature import Curvature
+from choicerank.training.fit.problem import Problem
+from choicerank.training.models.base import PULL_TERMS, pull_basis
 
 MAX_CELLS = 40_000_000  # of the design; more sets than this no longer move a linear model
 _MAX_STEPS = 60

@@ -2,15 +2,15 @@
 
 import torch
 
-from training.fit.boosting import fit_trees, refit_trees
-from training.fit.descent import fit_network, refit_network
-from training.fit.linear import Start
-from training.fit.problem import Fitted, Problem
-from training.fit.stopping import Observer
-from training.models import MODELS
-from training.models.base import ChoiceModel
-from training.models.gbdt import BoostedTrees
-from training.models.settings import Settings
+from choicerank.training.fit.boosting import fit_trees, refit_trees
+from choicerank.training.fit.descent import fit_network, refit_network
+from choicerank.training.fit.linear import Start
+from choicerank.training.fit.problem import Fitted, Problem
+from choicerank.training.fit.stopping import Observer
+from choicerank.training.models import MODELS
+from choicerank.training.models.base import ChoiceModel
+from choicerank.training.models.gbdt import BoostedTrees
+from choicerank.training.models.settings import Settings
 
 
 class Fitter:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from service.scoring.runtime import Array
-from training.data.sets import ChoiceSets
-from training.data.split import Folds
-from training.fit.batches import Batches
-from training.models.base import ChoiceModel
-from training.models.features import Featurizer
-from training.models.settings import Shape
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.dataset.sets import ChoiceSets
+from choicerank.training.dataset.split import Folds
+from choicerank.training.fit.batches import Batches
+from choicerank.training.models.base import ChoiceModel
+from choicerank.training.models.features import Featurizer
+from choicerank.training.models.settings import Shape
 
 _SAMPLE_CELLS = 10_000_000  # of the padded matrices that scaling is fitted to
 _MAX_VALIDATION_ROWS = 200_000  # more would slow every check, and decide nothing

@@ -15,10 +15,10 @@ from optuna.distributions import (
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
-from training.fit.model import Fitter
-from training.fit.problem import Fitted
-from training.models import MODELS
-from training.models.settings import Settings
+from choicerank.training.fit.model import Fitter
+from choicerank.training.fit.problem import Fitted
+from choicerank.training.models import MODELS
+from choicerank.training.models.settings import Settings
 
 SPACE: dict[str, BaseDistribution] = {
     "learning_rate": FloatDistribution(2e-4, 0.2, log=True),

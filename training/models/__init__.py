@@ -1,13 +1,13 @@
 """The models: a file and a line here each. `blend` is made of them."""
 
-from training.models.base import ChoiceModel
-from training.models.dcm import DeepChoiceModel
-from training.models.gbdt import BoostedTrees
-from training.models.hnet import HNet
-from training.models.mnl import MultinomialLogit
-from training.models.pcmc import PCMCNet
-from training.models.simpleh import SimpleH
-from training.models.transformer import PointerTransformer
+from choicerank.training.models.base import ChoiceModel
+from choicerank.training.models.dcm import DeepChoiceModel
+from choicerank.training.models.gbdt import BoostedTrees
+from choicerank.training.models.hnet import HNet
+from choicerank.training.models.mnl import MultinomialLogit
+from choicerank.training.models.pcmc import PCMCNet
+from choicerank.training.models.simpleh import SimpleH
+from choicerank.training.models.transformer import PointerTransformer
 
 BLEND = "blend"
 MODELS: dict[str, type[ChoiceModel]] = {

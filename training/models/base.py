@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from service.scoring.manifest import Method, Runtime, Solver
-from training.models.features import Features
-from training.models.layers import Dense, Inputs
-from training.models.settings import Settings, Shape
+from choicerank.service.scoring.release.manifest import Method, Runtime, Solver
+from choicerank.training.models.features import Features
+from choicerank.training.models.layers import Dense, Inputs
+from choicerank.training.models.settings import Settings, Shape
 
 PADDING = -1e4  # the score of a padded place: no probability, and no NaN in the gradient
 PULL_TERMS = 4

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from training.models.base import Network
-from training.models.features import set_mean
-from training.models.layers import Dense
-from training.models.settings import PUBLISHED, Settings, Shape
+from choicerank.training.models.base import Network
+from choicerank.training.models.features import set_mean
+from choicerank.training.models.layers import Dense
+from choicerank.training.models.settings import PUBLISHED, Settings, Shape
 
 
 def softplus(x: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from service.scoring.schema import Feature, Kind, Schema
-from training.models.scaling import HUGE, Ramps, Scaler
+from choicerank.service.scoring.release.schema import Feature, Kind, Schema
+from choicerank.training.models.scaling import HUGE, Ramps, Scaler
 
 _VARIANCE_FLOOR = 0.01  # so that a set of near ties does not turn a cent into a deviation
 _WEEK, _YEAR = 7.0, 365.25

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from training.models.base import ChoiceModel
-from training.models.features import Features, set_mean
-from training.models.settings import Settings, Shape
-from training.models.trees import Forest
+from choicerank.training.models.base import ChoiceModel
+from choicerank.training.models.features import Features, set_mean
+from choicerank.training.models.settings import Settings, Shape
+from choicerank.training.models.trees import Forest
 
 _OFFSET = 16.0  # adding it rounds away the noise around a zero, where LightGBM likes to split
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from service.scoring.manifest import Method
-from service.scoring.model import PROBABILITY_FLOOR
-from training.models import propagator
-from training.models.base import masked
-from training.models.pairs import PairModel
-from training.models.settings import PUBLISHED, Settings, Shape
+from choicerank.service.scoring.engine.model import PROBABILITY_FLOOR
+from choicerank.service.scoring.release.manifest import Method
+from choicerank.training.models import propagator
+from choicerank.training.models.base import masked
+from choicerank.training.models.pairs import PairModel
+from choicerank.training.models.settings import PUBLISHED, Settings, Shape
 
 
 class HamiltonianModel(PairModel):

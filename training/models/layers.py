@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from training.models.features import Features
-from training.models.settings import Activation, Settings, Shape
+from choicerank.training.models.features import Features
+from choicerank.training.models.settings import Activation, Settings, Shape
 
 ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,

@@ -1,7 +1,7 @@
 """The multinomial logit: the linear part that every other model starts from."""
 
-from training.models.base import ChoiceModel
-from training.models.settings import PUBLISHED
+from choicerank.training.models.base import ChoiceModel
+from choicerank.training.models.settings import PUBLISHED
 
 
 class MultinomialLogit(ChoiceModel):

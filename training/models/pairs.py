@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from training.models.base import Network
-from training.models.features import Features
-from training.models.layers import ACTIVATIONS, Dense
-from training.models.settings import Settings, Shape
+from choicerank.training.models.base import Network
+from choicerank.training.models.features import Features
+from choicerank.training.models.layers import ACTIVATIONS, Dense
+from choicerank.training.models.settings import Settings, Shape
 
 _CELLS_A_BLOCK = 10_000_000
 

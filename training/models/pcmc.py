@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from service.scoring.model import PROBABILITY_FLOOR
-from training.models.pairs import PairModel
-from training.models.settings import PUBLISHED
+from choicerank.service.scoring.engine.model import PROBABILITY_FLOOR
+from choicerank.training.models.pairs import PairModel
+from choicerank.training.models.settings import PUBLISHED
 
 EPSILON = 0.5
 # Rates then differ by under 1e9, which leaves a float64 solve seven digits on the slowest chain.

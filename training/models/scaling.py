@@ -7,7 +7,7 @@ import torch
 from scipy.stats import skew
 from torch import Tensor, nn
 
-from service.scoring.runtime import Array
+from choicerank.service.scoring.engine.runtime import Array
 
 _WILD = 30  # times the distance from the median that nine values in ten are within
 HUGE = 1e30  # sums and squares of it stay finite

@@ -6,11 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from training.models.base import Network
-from training.models.hnet import HamiltonianModel
-from training.models.layers import Dense
-from training.models.pairs import Comparison
-from training.models.settings import PUBLISHED
+from choicerank.training.models.base import Network
+from choicerank.training.models.hnet import HamiltonianModel
+from choicerank.training.models.layers import Dense
+from choicerank.training.models.pairs import Comparison
+from choicerank.training.models.settings import PUBLISHED
 
 
 class LinearComparison(Comparison):

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from training.models.base import Network, masked
-from training.models.layers import Dense
-from training.models.settings import PUBLISHED, Settings, Shape
+from choicerank.training.models.base import Network, masked
+from choicerank.training.models.layers import Dense
+from choicerank.training.models.settings import PUBLISHED, Settings, Shape
 
 _PUBLISHED_INNER_WIDTH = 8
 

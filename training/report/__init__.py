@@ -1,5 +1,5 @@
 """A release's self-contained HTML report."""
 
-from training.report.render import render_report
+from choicerank.training.report.render import render_report
 
 __all__ = ["render_report"]

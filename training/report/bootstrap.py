@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from service.scoring.runtime import Array
+from choicerank.service.scoring.engine.runtime import Array
 
 Key = TypeVar("Key", bound=Hashable)
 

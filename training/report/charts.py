@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.scoring.runtime import Array
-from training.report.evidence import Calibration
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.report.evidence import Calibration
 
 _MAX_POINTS = 60  # of one line, which keeps a long training run's report small
 _BINS = 10

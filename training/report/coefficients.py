@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from training.report.evidence import Logit
+from choicerank.training.report.evidence import Logit
 
 
 class Coefficient(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from service.scoring.runtime import Array
+from choicerank.service.scoring.engine.runtime import Array
 
 METRICS = ("nll", "top1", "top5", "mrr")
 

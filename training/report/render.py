@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from service.scoring.manifest import Manifest
-from training.report.bootstrap import DRAWS, Interval, bootstrap, interval
-from training.report.charts import Chart, Line, reliability
-from training.report.coefficients import coefficients
-from training.report.evidence import METRICS, Evidence, ModelEvidence
+from choicerank.service.scoring.release.manifest import Manifest
+from choicerank.training.report.bootstrap import DRAWS, Interval, bootstrap, interval
+from choicerank.training.report.charts import Chart, Line, reliability
+from choicerank.training.report.coefficients import coefficients
+from choicerank.training.report.evidence import METRICS, Evidence, ModelEvidence
 
 MAX_COEFFICIENTS = 200
 _TOP_N = 25

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from service.scoring.errors import InputError
-from training.simulate.hotel import HotelMarket
-from training.simulate.itinerary import FlightMarket
-from training.simulate.market import Market
+from choicerank.service.scoring.errors import InputError
+from choicerank.training.simulate.hotel import HotelMarket
+from choicerank.training.simulate.itinerary import FlightMarket
+from choicerank.training.simulate.market import Market
 
 MARKETS: dict[str, type[Market]] = {"itinerary": FlightMarket, "hotel": HotelMarket}
 MAX_ALTERNATIVES = 2000

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from service.scoring.runtime import Array
-from training.simulate.market import Market, Offers
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.simulate.market import Market, Offers
 
 CITIES = np.array(["Lisbon", "Paris", "Rome", "Berlin", "Athens", "Prague", "Vienna", "Madrid"])
 CITY_RATES = np.array([95, 160, 125, 110, 85, 80, 115, 105])

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from service.scoring.runtime import Array
-from training.simulate.market import Market, Offers
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.simulate.market import Market, Offers
 
 AIRPORTS = np.array(["LHR", "CDG", "AMS", "FRA", "MAD", "FCO", "NCE", "LIS", "ARN", "ATH"])
 LATITUDES = np.array([51.5, 49.0, 52.3, 50.0, 40.5, 41.8, 43.7, 38.8, 59.7, 37.9])

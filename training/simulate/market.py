@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from service.scoring.runtime import Array
+from choicerank.service.scoring.engine.runtime import Array
 
 FIRST_DAY = np.datetime64("2025-01-01T00:00:00")
 PERIOD = 730 * 86_400  # seconds over which the searches are spread

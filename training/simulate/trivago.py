@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from service.scoring.errors import InputError
-from service.scoring.history.actions import ACTION_TYPES, CLICKOUT, HOTEL_KINDS
-from service.scoring.runtime import Array
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.errors import InputError
+from choicerank.service.scoring.sources.trivago.actions import ACTION_TYPES, CLICKOUT, HOTEL_KINDS
 
 CITIES = [
     *("Lisbon, Portugal", "Paris, France", "Rome, Italy", "Berlin, Germany", "Athens, Greece"),

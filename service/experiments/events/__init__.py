@@ -1,0 +1,1 @@
+"""The event log: rankings and feedback."""

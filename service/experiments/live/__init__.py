@@ -1,0 +1,1 @@
+"""What a task serves, and the commands that change it."""

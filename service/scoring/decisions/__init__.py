@@ -1,0 +1,1 @@
+"""What is made of probabilities: rankings and explanations."""

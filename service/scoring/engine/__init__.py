@@ -1,0 +1,1 @@
+"""From an input matrix to probabilities: models, runtimes and kernels."""

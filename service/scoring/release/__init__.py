@@ -1,0 +1,1 @@
+"""A release on disk: its manifest, its store and how it is opened."""

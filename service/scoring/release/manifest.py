@@ -1,0 +1,43 @@
+"""`manifest.json`: all that a release says about itself."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from choicerank.service.scoring.engine.prices import PriceLimits
+from choicerank.service.scoring.release.schema import Schema
+
+FORMAT = 2
+MANIFEST_FILE = "manifest.json"
+FEATURES_FILE = "features.onnx"
+
+Runtime = Literal["onnx", "torchscript"]
+Solver = Literal["matrix_exponential", "linear_solve"]
+Method = Literal["dense", "chebyshev"]
+
+
+class ModelEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    stages: dict[Runtime, dict[str, str]] = {}  # the file of each stage, for each runtime
+    solver: Solver | None = None
+    method: Method | None = None
+    members: dict[str, float] = {}  # of a blend, with their weights
+    max_alternatives: int | None = None
+    position_pull: tuple[float, ...] = ()  # the score that display rank 1, 2, ... adds
+    metrics: dict[str, float] = {}  # on the test sets
+    settings: dict[str, Any] = {}
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    task: str
+    created: str
+    schema: Schema
+    price_limits: PriceLimits | None = None
+    default_model: str
+    models: dict[str, ModelEntry]
+    baselines: dict[str, dict[str, float]] = {}
+    spec: dict[str, Any] = {}  # as trained, less its path: tells `predict` how to read a file
+    source: str = ""  # the credit for the data
+    settings: dict[str, Any] = {}
+    data_fingerprint: str = ""
+    checksums: dict[str, str] = {}  # SHA-256 of every other file

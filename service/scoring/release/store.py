@@ -1,0 +1,119 @@
+"""A folder of `<task>/<version>/` releases, each of which appears whole or not at all."""
+
+import errno
+import hashlib
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from choicerank.service.scoring.errors import InputError, NotFoundError, ReleaseError
+from choicerank.service.scoring.release.manifest import MANIFEST_FILE, Manifest
+
+DEFAULT_STORE = Path("models_store")
+DEMO = "demo"
+DEMO_STORE = Path(__file__).parents[3] / DEMO
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_VERSION = re.compile(r"[1-9][0-9]*")
+
+
+def check_name(name: str, field: str) -> str:
+    """Names become folders, headers and metric labels, so they are kept plain."""
+    if not _NAME.fullmatch(name):
+        raise InputError("use 1 to 64 letters, digits, '_' or '-', from a letter or digit", field)
+    return name
+
+
+def check_task(task: str) -> str:
+    if task.casefold() == DEMO:
+        raise InputError(f"{DEMO!r} is reserved for the packaged releases", "task")
+    return check_name(task, "task")
+
+
+def check_plain_file(path: Path) -> None:
+    """Reading a pipe or a device may never end."""
+    if path.is_fifo() or path.is_char_device() or path.is_block_device():
+        raise ReleaseError(f"{path} is not a plain file")
+
+
+class Store:
+    def __init__(self, root: Path | str) -> None:
+        self.root = Path(root)
+
+    def tasks(self) -> list[str]:
+        names = sorted(path.name for path in self.root.glob("*/"))
+        plain = (name for name in names if _NAME.fullmatch(name) and name.casefold() != DEMO)
+        return [task for task in plain if self.versions(task)]
+
+    def versions(self, task: str) -> list[int]:
+        folders = (self.root / check_task(task)).glob("*/")
+        return sorted(int(path.name) for path in folders if _VERSION.fullmatch(path.name))
+
+    def task_folder(self, task: str) -> Path:
+        tasks = self.tasks()
+        if task not in tasks:
+            known = f"it has {', '.join(tasks)}" if tasks else "it is empty; see `choicerank train`"
+            raise NotFoundError(f"no task {task!r} in the store {self.root}: {known}")
+        return self.root / task
+
+    def folder(self, task: str, version: int) -> Path:
+        task_folder, versions = self.task_folder(task), self.versions(task)
+        if version not in versions:
+            known = ", ".join(map(str, versions))
+            raise NotFoundError(f"{task} has no release {version}: it has {known}")
+        return task_folder / str(version)
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """A hidden folder to build a release in, on the store's disk so that it can be renamed."""
+        folder = self.root / f".draft-{uuid.uuid4().hex}"
+        try:
+            folder.mkdir(parents=True)
+            yield folder
+        except OSError as error:
+            raise ReleaseError(f"cannot write to the store {self.root}: {error}") from error
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def publish(self, draft: Path, task: str) -> int:
+        """Give a sealed draft the next number. Of two rivals, one rename fails and tries again."""
+        for path in [*draft.iterdir(), draft]:
+            _flush(path)
+        folder = self.root / check_task(task)
+        folder.mkdir(exist_ok=True)
+        version = max(self.versions(task), default=0) + 1
+        while True:
+            try:
+                draft.rename(folder / str(version))
+                break
+            except OSError as error:
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
+                version += 1
+        _flush(folder)
+        return version
+
+
+def seal(draft: Path, manifest: Manifest) -> None:
+    """Write the manifest, with the checksum of every file that is in the draft now."""
+    checksums = {
+        path.name: hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in sorted(draft.iterdir())
+        if path.name != MANIFEST_FILE
+    }
+    sealed = msgspec.structs.replace(manifest, checksums=checksums)
+    (draft / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(sealed), indent=1))
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Features that a request does not carry."""

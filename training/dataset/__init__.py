@@ -1,0 +1,1 @@
+"""From a table and its spec to choice sets, targets and splits."""

@@ -1,0 +1,1 @@
+"""From users' files to columns, and the drafting of a spec."""

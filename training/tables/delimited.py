@@ -1,0 +1,147 @@
+"""CSV and TSV. DuckDB finds the separator, and Arrow reads every cell as text."""
+
+import codecs
+import csv
+import io
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, read_csv
+
+from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.errors import InputError
+from choicerank.training.spec import Dialect
+from choicerank.training.tables.notation import Notation
+from choicerank.training.tables.table import Table
+
+# A spreadsheet would run text that starts so. We write it after an apostrophe, and read it back.
+FORMULA = r"'*[=+\-@\t\r]"
+_SAMPLE_ROWS = 1000
+
+
+@contextmanager
+def text_lines(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
+    marked = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    with io.TextIOWrapper(pa.input_stream(path), marked) as lines:
+        yield lines
+
+
+def filled(row: Sequence[Any]) -> int:
+    return sum(cell is not None and bool(str(cell).strip()) for cell in row)
+
+
+def header_row(rows: Sequence[Sequence[Any]], path: Path) -> int:
+    """The first row that is mostly filled: a title above it fills a cell or two."""
+    counts = [filled(row) for row in rows[:_SAMPLE_ROWS]]
+    if not any(counts):
+        raise InputError(f"{path} is empty")
+    return next(at for at, count in enumerate(counts) if 2 * count > max(counts))
+
+
+def read_delimited(path: Path, dialect: Dialect) -> Table:
+    with text_lines(path, dialect.encoding) as lines:
+        sample = list(islice(lines, _SAMPLE_ROWS))
+    separator = dialect.separator or _sniffed_separator(sample)
+    reader = csv.reader(sample, delimiter=separator, skipinitialspace=True)
+    try:
+        rows, line_numbers = zip(
+            *[([], 0), *((row, reader.line_num) for row in reader)], strict=True
+        )
+    except csv.Error as error:
+        raise InputError(f"{path.name}, row {reader.line_num}: {error}") from None
+    header = header_row(rows, path)
+    if header == len(rows) - 1:
+        raise InputError(f"{path.name} has no rows")
+    cells = _read_cells(path, dialect.encoding, separator, len(rows[header]), line_numbers[header])
+    used = np.zeros(len(cells), bool)
+    swallowed = f"\n([^\n]*{re.escape(separator)}){{{min(cells.num_columns - 1, 100)}}}"
+    for column in cells.columns:
+        if _holds_line_break(column) and cells.num_columns > 3:
+            row = pc.index(pc.match_substring_regex(column, swallowed), True).as_py()
+            if row >= 0:
+                raise InputError(f"{path.name}, row {header + row + 1} leaves a quote open")
+        if not used.all():
+            used |= pc.utf8_is_space(column).fill_null(True).to_numpy() == 0
+    return Table(
+        path.name,
+        [
+            (name, partial(_restored, column, used))
+            for name, column in zip(rows[header], cells.columns, strict=True)
+        ],
+        np.flatnonzero(used) + header + 1,
+        Notation.of_text(dialect, separator, cells[:_SAMPLE_ROWS].columns),
+    )
+
+
+def _sniffed_separator(sample: list[str]) -> str:
+    # A copy under a name of ours: DuckDB would take a user's file name for a pattern or a URL.
+    offline: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:
+        copy = Path(folder, "sample.csv")
+        copy.write_text("".join(sample[:200]), encoding="utf-8")
+        # Lenient, or one title or ragged row would rule out the true separator.
+        options = "all_varchar = true, null_padding = true, ignore_errors = true"
+        query = f"select Delimiter from sniff_csv(?, {options})"
+        try:
+            return str(database.execute(query, [str(copy)]).fetchall()[0][0])
+        except duckdb.Error:
+            raise InputError("not found in the file: set it", "data.separator") from None
+
+
+def _read_cells(path: Path, encoding: str, separator: str, width: int, skipped: int) -> pa.Table:
+    keys = [str(at) for at in range(width)]
+    ragged: list[InvalidRow] = []
+
+    def on_ragged(row: InvalidRow) -> str:
+        if not row.text.strip():
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    try:
+        return read_csv(
+            path,
+            # On one thread, since only then does a ragged row come with its number.
+            ReadOptions(column_names=keys, skip_rows=skipped, encoding=encoding, use_threads=False),
+            ParseOptions(
+                delimiter=separator,
+                ignore_empty_lines=False,  # kept for now, so that rows keep their numbers
+                newlines_in_values=True,
+                invalid_row_handler=on_ragged,
+            ),
+            ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.string()),
+                strings_can_be_null=True,
+                null_values=[""],
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        row = ragged[0]
+        raise InputError(
+            f"{path.name}, row {row.number} has {row.actual_columns} cells and the header has "
+            f"{width}, when split at {separator!r}: {row.text[:80]!r}"
+        ) from None
+
+
+def _holds_line_break(cells: pa.ChunkedArray) -> bool:
+    """A look at the raw bytes, many times quicker than one at each cell."""
+    return any(b"\n" in bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
+
+
+def _restored(cells: pa.ChunkedArray, used: Array) -> pa.ChunkedArray:
+    cells = cells if used.all() else cells.filter(used)
+    if pc.any(pc.starts_with(cells, "'")).as_py():
+        return pc.replace_substring_regex(cells, f"^'({FORMULA})", r"\1")
+    return cells
