@@ -7,7 +7,8 @@ becomes its level's code, and a list becomes a 0/1 column for each level.
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from decimal import Decimal
+from typing import Any, Literal
 from unicodedata import normalize
 
 import numpy as np
@@ -18,25 +19,85 @@ from choicerank.service.scoring.release.schema import Feature
 UNKNOWN = 0  # the code of a rare or unseen level; `levels[k]` has code k + 1
 SECONDS_A_DAY = 86_400
 
+_LONGEST_RUN = 200  # of characters that are normalised together
+_RUN = re.compile(rf"[\x00-\x7f]?[^\x00-\x7f]{{1,{_LONGEST_RUN}}}")
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+")
 _TRUTH = {"true": "1", "false": "0"}
+# Numbers that have other spellings. 007, +33 and 1E5 are codes, and 1,234 may be a thousand.
+_NUMBER = re.compile(
+    r"""[+-]? (0|[1-9]\d*)? \.\d+ (e[+-]?\d\d?)?
+      | [+-]? \d e[+-]\d\d?
+      | -? (?![1-9]\d?\d?,\d\d\d$) (0|[1-9]\d*) ,\d+
+      | -0""",
+    re.VERBOSE | re.ASCII,
+)
+_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
+_FLOAT_DIGITS, _FLOAT_WHOLE_DIGITS = 19, 9  # a number with more is kept digit for digit
+_IDLE_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d)[ t]00:00:00(\.0+)?$|(?<=\d\d:\d\d:\d\d)\.0+$")
 
 # Takes one feature's values, None where missing, and gives `feature.width` columns of numbers.
 ColumnEncoder = Callable[[Any], Sequence[Any]]
 
 
+def normalised(form: Literal["NFKC", "NFKD"], text: str) -> str:
+    """Unicode normalisation in linear time: in one piece, a run of accents costs its square."""
+    if len(text) <= _LONGEST_RUN:
+        return normalize(form, text)
+    return _RUN.sub(lambda run: normalize(form, run[0]), text)
+
+
 def level_of(value: object) -> str:
-    """One spelling for a category: 3, 3.0 and "3" agree, as do "AF" and " af". A gap is ""."""
-    text = "" if value is None else normalize("NFKC", str(value)).strip().casefold()
+    """One spelling for a category: 4.5 and "4.50" agree, as do "AF" and " af". A gap is ""."""
+    return _canonical(_as_written(value))
+
+
+def _as_written(value: object) -> str:
+    """Less case, outer spaces and a final ".0". Format 1 stored its levels so."""
+    if value is None or (isinstance(value, float) and value != value):
+        return ""
+    text = normalised("NFKC", str(value)).strip().casefold()
     whole = _WHOLE_DECIMAL.fullmatch(text)
     return whole[1] if whole else _TRUTH.get(text, text)
 
 
+def _canonical(text: str) -> str:
+    if not text[-1:].isdigit():
+        return text
+    if _NUMBER.fullmatch(text):
+        return _shortest(Decimal(text.replace(",", ".")))
+    return _IDLE_TIME.sub("", text) if ":" in text else text
+
+
+def _shortest(number: Decimal) -> str:
+    """With no exponent, no final zeros, and none of the noise that a float prints."""
+    if not number:
+        return "0"
+    whole, _, fraction = f"{number:f}".partition(".")
+    if not (fraction := fraction.rstrip("0")):
+        return whole
+    digits = (whole + fraction).lstrip("-0")
+    if len(digits) > _FLOAT_DIGITS or number.adjusted() >= _FLOAT_WHOLE_DIGITS:
+        return f"{whole}.{fraction}"
+    double = float(number)
+    single = np.float32(double)  # 4.300000190734863 is the 4.3 of a float32 column
+    return np.format_float_positional(single if float(single) == double else double, trim="-")
+
+
 def levels_in(value: object, separator: str) -> set[str]:
     """The levels of a list, given as an array or as separated text."""
+    return set(map(level_of, _items(value, separator))) - {""}
+
+
+def _items(value: object, separator: str) -> Sequence[object]:
     parts = value.split(separator) if isinstance(value, str) else value
-    items = parts if isinstance(parts, list | tuple) else [parts]
-    return {level_of(item) for item in items} - {""}
+    return parts if isinstance(parts, list | tuple) else [parts]
+
+
+def id_text(value: str | float | None) -> str:
+    """An id as it was written. A table turns 22721 into 22721.0 where its column has gaps."""
+    if isinstance(value, str):
+        return value.strip()
+    return "" if value is None or value != value else str(value).removesuffix(".0")
 
 
 def days_of(value: str | datetime | None) -> float | None:
@@ -51,14 +112,22 @@ class _Codes(dict[object, int]):
     """Level codes. The usual spellings are keys, so most look-ups never reach Python code."""
 
     def __init__(self, levels: Sequence[str]) -> None:
-        for code, level in enumerate(levels, start=1):
-            spellings = [level, level.upper(), level.title()]
-            self.update({text: code for text in spellings if level_of(text) == level})
-            if level.isdecimal() and len(level) < 16 and str(int(level)) == level:
-                self[int(level)] = code
+        stored = {level: code for code, level in enumerate(levels, start=1)}
+        # Format 1 may hold "4.50", and "4.5" beside it: each keeps its own code.
+        self._known = {_canonical(level): stored[level] for level in reversed(levels)} | stored
+        for level in self._known:
+            self.update({each: self.__missing__(each) for each in _usual_spellings(level)})
 
     def __missing__(self, value: object) -> int:
-        return self.get(level_of(value), UNKNOWN)
+        text = _as_written(value)
+        return self._known.get(text) or self._known.get(_canonical(text), UNKNOWN)
+
+
+def _usual_spellings(level: str) -> list[object]:
+    spellings: list[object] = [level, level.upper(), level.title()]
+    if _JSON_NUMBER.fullmatch(level):
+        spellings.append(float(level) if "." in level else int(level))
+    return spellings
 
 
 def column_encoder(feature: Feature, where: str = "") -> ColumnEncoder:
@@ -84,8 +153,8 @@ def column_encoder(feature: Feature, where: str = "") -> ColumnEncoder:
     def lists(values: Sequence[Any]) -> Sequence[Any]:
         flags = np.zeros((1 + feature.width, len(values)), dtype=np.uint8)
         for row, value in enumerate(values):
-            for level in levels_in(value, feature.separator):
-                flags[code_of(level), row] = 1
+            for item in _items(value, feature.separator):
+                flags[code_of(item), row] = 1
         return list(flags[1:])
 
     encoders = {"numeric": numbers, "categorical": categories, "date": dates, "list": lists}

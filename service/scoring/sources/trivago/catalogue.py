@@ -2,7 +2,6 @@
 
 import io
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from itertools import repeat
 from typing import Self
@@ -11,6 +10,7 @@ import msgspec
 import numpy as np
 
 from choicerank.service.scoring.engine.runtime import Array
+from choicerank.service.scoring.requests.encoding import level_of, normalised
 
 NAMES_FILE, HOTELS_FILE = "catalogue.json", "hotels.npz"
 FILES = (NAMES_FILE, HOTELS_FILE)
@@ -34,7 +34,9 @@ class Catalogue:
         self.totals = totals  # by row: TOTALS
         self._row_of = {hotel: row for row, hotel in enumerate(names.hotels, start=1)}
         self.group_of_filter = {
-            name: group for group, members in enumerate(names.filter_groups) for name in members
+            level_of(name): group
+            for group, members in enumerate(names.filter_groups)
+            for name in members
         }
 
     @classmethod
@@ -59,4 +61,4 @@ class Catalogue:
 
 def place_key(place: str) -> str:
     """One spelling of "city, country": no case, accents, spaces or punctuation but the comma."""
-    return re.sub(r"[^\w,]", "", unicodedata.normalize("NFKD", place.casefold()))
+    return re.sub(r"[^\w,]", "", normalised("NFKD", place.casefold()))

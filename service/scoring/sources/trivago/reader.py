@@ -10,7 +10,7 @@ from msgspec import Meta, Raw, Struct
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError, LimitError
 from choicerank.service.scoring.release.schema import Feature, Kind, Schema
-from choicerank.service.scoring.requests.encoding import column_encoder, level_of, levels_in
+from choicerank.service.scoring.requests.encoding import column_encoder, id_text, levels_in
 from choicerank.service.scoring.requests.request import ChoiceSet, RequestReader, decoded
 from choicerank.service.scoring.requests.spelling import Spelling
 from choicerank.service.scoring.sources.trivago import actions
@@ -101,7 +101,7 @@ class HistoryReader(RequestReader):
         prices, positions = sent.T[:2]
         _check_offers(prices, positions)
         displayed = np.argsort(positions, kind="stable")
-        hotels = [_text(ids[at]) for at in displayed.tolist()]
+        hotels = [id_text(ids[at]) for at in displayed.tolist()]
         search, traveller = _replay(request, hotels, prices[displayed].tolist())
         if hotels:
             _, own, shared = derive([search], [traveller.recall(search)], self._catalogue)
@@ -158,7 +158,7 @@ def _check_offers(prices: Array, positions: Array) -> None:
 def _forget_user(request: _Request) -> None:
     """The request may go to the event log, which keeps no raw user id."""
     rows: list[_Context | LoggedAction] = [request.context, *request.history]
-    if len({_text(row.user_id) for row in rows} - {""}) > 1:
+    if len({id_text(row.user_id) for row in rows} - {""}) > 1:
         raise InputError("must be of the one user who is searching, but user_id varies", "history")
     for row in rows:
         row.user_id = None
@@ -173,15 +173,15 @@ def _replay(request: _Request, hotels: list[str], prices: list[float]) -> tuple[
     traveller = Traveller()
     for action in past:
         traveller.observe(action)
-    visit = _text(context.session_id) or (past[-1].session_id if past else "")
+    visit = id_text(context.session_id) or (past[-1].session_id if past else "")
     last_step = next((each.step for each in reversed(past) if each.session_id == visit), 0)
     search = Search(
         context.timestamp,
         min(last_step + 1, actions.MAX_STEP) if context.step is None else context.step,
         visit,
-        _text(context.city),
-        _text(context.platform),
-        _text(context.device),
+        id_text(context.city),
+        id_text(context.platform),
+        id_text(context.device),
         levels_in(context.current_filters, "|"),
         hotels,
         prices,
@@ -198,23 +198,16 @@ def _action(row: LoggedAction, at: int) -> Action:
         raise InputError(cause, f"{where}.action_type")
     try:
         shown = (
-            actions.listing(_text(row.impressions), _text(row.prices))
+            actions.listing(id_text(row.impressions), id_text(row.prices))
             if kind == actions.CLICKOUT
             else ((), ())
         )
     except ValueError as error:
         raise InputError(str(error), where) from None
-    session, reference, city = map(_text, (row.session_id, row.reference, row.city))
+    session, reference, city = map(id_text, (row.session_id, row.reference, row.city))
     return Action(row.timestamp, row.step, session, kind, reference, city, *shown)
 
 
 def _check_time(timestamp: int, where: str) -> None:
     if not 0 <= timestamp <= actions.MAX_TIMESTAMP:
         raise InputError(f"is {timestamp}, {actions.NOT_SECONDS}", f"{where}.timestamp")
-
-
-def _text(cell: _Cell) -> str:
-    """An id as the log has it. A table turns 22721 into 22721.0 where its column has gaps."""
-    if isinstance(cell, str):
-        return cell.strip()
-    return level_of(cell)
