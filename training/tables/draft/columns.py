@@ -9,7 +9,7 @@ from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.release.schema import Feature
 from choicerank.training.dataset.features import fitted, gaps, read_values
 from choicerank.training.dataset.grouping import Grouping
-from choicerank.training.spec import UNFIT_IN_A_NAME
+from choicerank.training.spec.checks import UNFIT_IN_A_NAME
 from choicerank.training.tables.column import Coded, Column
 from choicerank.training.tables.draft import names
 
