@@ -32,7 +32,7 @@ class Peer(kserve.Model):
         self.ready = True
 
     def predict(self, payload: Any, headers: Any = None) -> dict[str, Any]:
-        ids, matrix, top_k, _ = self.reader.encode(
+        ids, matrix, top_k, *_ = self.reader.encode(
             msgspec.convert(payload, self.reader.request_type)
         )
         if self.plain:

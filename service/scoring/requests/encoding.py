@@ -130,6 +130,14 @@ def _usual_spellings(level: str) -> list[object]:
     return spellings
 
 
+def list_encoder(feature: Feature) -> Callable[[object], list[int]]:
+    """From one list to the codes of its items, gaps left out."""
+    code_of, separator = _Codes(feature.levels).__getitem__, feature.separator
+    return lambda value: [
+        code for item in _items(value, separator) if (code := code_of(item)) or level_of(item)
+    ]
+
+
 def column_encoder(feature: Feature, where: str = "") -> ColumnEncoder:
     """`where` comes before the field's name in an error, with `{}` for the value's place."""
     code_of = _Codes(feature.levels).__getitem__

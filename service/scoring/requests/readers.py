@@ -9,4 +9,4 @@ from choicerank.service.scoring.sources.trivago.reader import HistoryReader
 def reader_for(release: Release, max_alternatives: int = MAX_ALTERNATIVES) -> RequestReader:
     if release.manifest.spec.get("history"):
         return HistoryReader(release.schema, Catalogue.load(release.read), max_alternatives)
-    return RequestReader(release.schema, max_alternatives)
+    return RequestReader(release.schema, max_alternatives, release.manifest.price_limits)

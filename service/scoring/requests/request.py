@@ -4,17 +4,24 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from operator import itemgetter
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 from msgspec.structs import astuple
 
+from choicerank.service.scoring.engine.prices import PriceLimits
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError, LimitError
 from choicerank.service.scoring.release.schema import Feature, Schema
-from choicerank.service.scoring.requests.matrix import MatrixBuilder
+from choicerank.service.scoring.requests.matrix import MatrixBuilder, row_order
 from choicerank.service.scoring.requests.spelling import Spelling
+from choicerank.service.scoring.requests.warnings import (
+    MAX_WARNINGS,
+    RequestWarning,
+    impossible_prices,
+)
 
 MAX_ALTERNATIVES = 2000
 
@@ -26,6 +33,7 @@ _TYPES: dict[str, Any] = {
 }
 # Strings are matched too, so that the same letters inside one are left alone.
 _STRING_OR_NAN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|Infinity)')
+_ID = itemgetter(0)
 _ENCODE = msgspec.json.Encoder(decimal_format="number").encode
 _PARSE = msgspec.json.Decoder(float_hook=float).decode
 
@@ -52,11 +60,18 @@ class ChoiceSet(NamedTuple):
     matrix: Array
     top_k: int | None
     known: Raw | Struct | None = None  # encodes as the request, less the fields that were ignored
+    warnings: Sequence[RequestWarning] = ()
 
 
 class RequestReader:
-    def __init__(self, schema: Schema, max_alternatives: int = MAX_ALTERNATIVES) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        max_alternatives: int = MAX_ALTERNATIVES,
+        prices: PriceLimits | None = None,
+    ) -> None:
         self.schema = schema
+        self.prices = prices
         self.max_alternatives = max_alternatives
         self.request_type = _request_type(schema)
         self._decode = msgspec.json.Decoder(self.request_type).decode
@@ -115,13 +130,21 @@ class RequestReader:
 
     def encode(self, request: Any, known: Raw | Struct | None = None) -> ChoiceSet:
         """From an instance of `request_type`."""
-        size = len(request.alternatives)
-        self._check_size(size)
-        ids, *fields = zip(*map(astuple, request.alternatives), strict=True) if size else [()]
-        if len(set(map(str, ids))) < size:
+        self._check_size(len(request.alternatives))
+        offers = list(map(astuple, request.alternatives))
+        ids = list(map(_ID, offers))
+        if len(set(map(str, ids))) < len(ids):
             raise _duplicate(ids)
-        matrix = self._build(size, fields, astuple(request.context))
-        return ChoiceSet(ids, matrix, request.top_k, known)
+        matrix, warnings = self._build(offers, astuple(request.context))
+        return ChoiceSet(ids, matrix, request.top_k, known, self.with_prices(warnings, matrix))
+
+    def with_prices(
+        self, warnings: Sequence[RequestWarning], matrix: Array
+    ) -> list[RequestWarning]:
+        """The warnings of an answer: any about prices first, and never many."""
+        if self.prices and self.schema.price:
+            warnings = [*impossible_prices(matrix, self.schema.price, self.prices), *warnings]
+        return list(warnings[:MAX_WARNINGS])
 
 
 def _plain(value: Any) -> Any:
@@ -153,6 +176,7 @@ def decoded(decode: Callable[[bytes], Any], body: bytes) -> Any:
 
 def _request_type(schema: Schema, *, exact: bool = False) -> type[Struct]:
     def record(name: str, features: Sequence[Feature], first: list[Any]) -> Any:
+        features = row_order(features)
         # A column's name need not be an identifier, so fields are numbered and then renamed.
         fields = [
             (f"f{at}", _TYPES[each.kind] | None, None)

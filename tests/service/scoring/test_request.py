@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from choicerank.service.scoring.decisions.ranking import ranking
+from choicerank.service.scoring.engine.prices import PriceLimits
 from choicerank.service.scoring.errors import InputError, LimitError
 from choicerank.service.scoring.release.schema import Feature, Schema
 from choicerank.service.scoring.requests.encoding import column_encoder, level_of, levels_in
@@ -30,7 +31,7 @@ def test_fields_land_in_their_columns():
     body = offer(airline=" Af", legroom=31, perks=["bag"])
     body["context"] = {"departs": "1970-01-03T12:00", "origin": "cdg"}
     choice = read(body | {"top_k": 1})
-    assert (choice.ids, choice.top_k) == (("a", "b"), 1)
+    assert (choice.ids, choice.top_k) == (["a", "b"], 1)
     np.testing.assert_equal(choice.matrix, [[1, 3, np.nan, 0, 0, 2, 2.5], [2, 1, 31, 0, 1, 2, 2.5]])
 
 
@@ -149,3 +150,23 @@ def test_numpy_values_and_dates_convert():
 def test_ties_keep_the_listed_order():
     ranked = ranking("abcde", np.array([0.1, 0.3, 0.1, 0.3, 0.2]), top_k=4)
     assert [(each.id, each.rank) for each in ranked] == [("b", 1), ("d", 2), ("e", 3), ("a", 4)]
+
+
+def test_unseen_levels_are_warned_of_once_a_field():
+    body = offer(airline="ZZ", perks="bag|sauna")
+    body["alternatives"].append({"id": "c", "price": 3, "airline": "YY", "perks": ["", "bag"]})
+    body["context"] = {"origin": "nowhere"}
+    warnings = {each.field: each.message for each in read(body).warnings}
+    assert list(warnings) == ["alternatives[1].airline", "alternatives[1].perks", "context.origin"]
+    assert "'ZZ'" in warnings["alternatives[1].airline"]
+    assert "1 more" in warnings["alternatives[1].airline"]
+    assert "more" not in warnings["alternatives[1].perks"]
+    assert not read(offer(airline=None, perks=None, legroom=None)).warnings
+
+
+@pytest.mark.parametrize(("lowest", "warned"), [(1, True), (0, False)])
+def test_a_free_offer_is_warned_of_unless_training_had_one(lowest, warned):
+    schema = msgspec.structs.replace(SCHEMA, price="price")
+    priced = RequestReader(schema, prices=PriceLimits(column=0, lowest=lowest))
+    fields = [each.field for each in priced.convert(offer(price=0)).warnings]
+    assert fields == ["alternatives[1].price"] * warned

@@ -94,7 +94,7 @@ class HistoryReader(RequestReader):
         self._history_spelling = Spelling(["history"])
 
     def read(self, body: bytes) -> ChoiceSet:
-        ids, sent, top_k, _ = super().read(body)
+        ids, sent, top_k, *_ = super().read(body)
         request = decoded(self._decode_past, body)
         _forget_user(request)
         matrix = np.empty((len(ids), self._trained.width))
