@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.release.schema import Kind
-from choicerank.service.scoring.requests.encoding import SECONDS_A_DAY, level_of, levels_in
+from choicerank.service.scoring.requests.encoding import SECONDS_A_DAY, id_text, level_of, levels_in
 from choicerank.training.tables.notation import Notation, Unreadable, apparent_kind
 
-_ITEM_SEPARATOR = "\x1f"  # joins the items of a stored array, which may hold any visible character
+ITEM_MARK = "\ue000"  # parts the items of a stored array, which may hold any visible character
 
 
 class Coded(NamedTuple):
@@ -110,14 +110,16 @@ class Column:
         column = self
         if pa.types.is_nested(self.cells.type):
             try:
-                items = self.cells.cast(pa.list_(pa.string()))
+                joined = pa.chunked_array(map(_joined, self.cells.chunks), pa.string())
             except pa.ArrowException:
                 self._fail(self.cells.is_valid().to_numpy(), "which is not a list of plain values")
-            column = replace(self, cells=pc.binary_join(items, _ITEM_SEPARATOR))
-            separator = _ITEM_SEPARATOR
+            column, separator = replace(self, cells=joined), ITEM_MARK
         codes, values = column._distinct()
-        texts = _texts(values).to_pylist()
-        return _merged(codes, [tuple(sorted(levels_in(text, separator))) for text in texts])
+        found = (
+            levels_in(text, ITEM_MARK if text and ITEM_MARK in text else separator)
+            for text in _texts(values).to_pylist()
+        )
+        return _merged(codes, [tuple(sorted(levels)) for levels in found])
 
     def _plain_numbers(self) -> Array:
         cells = self.cells
@@ -171,11 +173,16 @@ def _is_number(kind: pa.DataType) -> bool:
 def _texts(values: pa.Array) -> pa.Array:
     """Trimmed text, null where empty."""
     if pa.types.is_floating(values.type):  # whole numbers become floats beside a gap
-        values = pa.array(
-            [None if x != x else level_of(x) for x in values.to_pylist()], pa.string()
-        )
+        values = pa.array(map(id_text, values.to_pylist()), pa.string())
     texts = pc.utf8_trim_whitespace(values.cast(pa.string()))
     return pc.if_else(pc.equal(texts, ""), None, texts)
+
+
+def _joined(lists: pa.Array) -> pa.Array:
+    """Each array as one text. A null item would make the whole text null, so it is emptied."""
+    items = pc.list_flatten(lists).cast(pa.string()).fill_null("")
+    ends = pc.list_value_length(lists).fill_null(0).to_numpy().cumsum()
+    return pc.binary_join(pa.ListArray.from_arrays(np.append(0, ends), items), ITEM_MARK)
 
 
 def _merged(codes: Array, values: list[Any]) -> Coded:

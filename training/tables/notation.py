@@ -78,7 +78,7 @@ class Notation:
             texts,
             list(readings.values()),
             "which is not a number" + (f" with the decimal mark {stated!r}" if stated else ""),
-            'which may have a decimal or a thousands mark: set decimal = "." or "," under [data]',
+            "which may have a decimal or a thousands mark: " + how_to_state("decimal", ".", ","),
         )
 
     def days(self, texts: pa.Array) -> Array:
@@ -91,9 +91,17 @@ class Notation:
         return _only_reading(
             texts,
             [np.where(np.isnan(reading), iso, reading) for reading in readings] or [iso],
-            f"which is not a date like {stated or '2027-03-14'} (see date_format under [data])",
-            'which may be day or month first: set date_format, such as "%d/%m/%Y", under [data]',
+            f"which is not a date like {stated or '2027-03-14'} "
+            "(see date_format under [data], or --date-format)",
+            "which may be day or month first: "
+            + how_to_state("date_format", "%d/%m/%Y", "%m/%d/%Y"),
         )
+
+
+def how_to_state(key: str, *examples: str) -> str:
+    """The end of a message that asks for a key of the dialect."""
+    values = " or ".join(f'"{each}"' for each in examples)
+    return f"set {key}, such as {values}, under [data] or with --{key.replace('_', '-')}"
 
 
 def apparent_kind(texts: pa.Array) -> Kind:

@@ -1,12 +1,8 @@
 """CSV and TSV. DuckDB finds the separator, and Arrow reads every cell as text."""
 
-import codecs
 import csv
-import io
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,41 +12,37 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, read_csv
+from pyarrow.csv import (
+    ConvertOptions,
+    InvalidRow,
+    ParseOptions,
+    ReadOptions,
+    WriteOptions,
+    read_csv,
+    write_csv,
+)
 
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError
 from choicerank.training.spec import Dialect
-from choicerank.training.tables.notation import Notation
+from choicerank.training.tables.column import is_text
+from choicerank.training.tables.formats.header import SAMPLE_ROWS, header_row
+from choicerank.training.tables.formats.limits import check_blank_lines
+from choicerank.training.tables.formats.streams import text_lines
+from choicerank.training.tables.notation import Notation, how_to_state
 from choicerank.training.tables.table import Table
 
 # A spreadsheet would run text that starts so. We write it after an apostrophe, and read it back.
-FORMULA = r"'*[=+\-@\t\r]"
-_SAMPLE_ROWS = 1000
+_FORMULA = r"'*[=+\-@\t\r]"
+_QUOTED_WHOLE = (
+    "is quoted whole, as if it were one cell. A spreadsheet saves each line so when it has not "
+    "split the columns: use the original file, or split them and save again"
+)
 
 
-@contextmanager
-def text_lines(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
-    marked = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    with io.TextIOWrapper(pa.input_stream(path), marked) as lines:
-        yield lines
-
-
-def filled(row: Sequence[Any]) -> int:
-    return sum(cell is not None and bool(str(cell).strip()) for cell in row)
-
-
-def header_row(rows: Sequence[Sequence[Any]], path: Path) -> int:
-    """The first row that is mostly filled: a title above it fills a cell or two."""
-    counts = [filled(row) for row in rows[:_SAMPLE_ROWS]]
-    if not any(counts):
-        raise InputError(f"{path} is empty")
-    return next(at for at, count in enumerate(counts) if 2 * count > max(counts))
-
-
-def read_delimited(path: Path, dialect: Dialect) -> Table:
+def read(path: Path, dialect: Dialect) -> Table:
     with text_lines(path, dialect.encoding) as lines:
-        sample = list(islice(lines, _SAMPLE_ROWS))
+        sample = list(islice(lines, SAMPLE_ROWS))
     separator = dialect.separator or _sniffed_separator(sample)
     reader = csv.reader(sample, delimiter=separator, skipinitialspace=True)
     try:
@@ -62,6 +54,11 @@ def read_delimited(path: Path, dialect: Dialect) -> Table:
     header = header_row(rows, path)
     if header == len(rows) - 1:
         raise InputError(f"{path.name} has no rows")
+    if len(rows[header]) == 1 and re.search("[,;\t]", rows[header][0]):
+        first_line = sample[line_numbers[header] - 1]
+        if first_line.startswith('"'):
+            raise InputError(f"{path.name}, row {header} {_QUOTED_WHOLE}")
+    check_blank_lines(path, len(rows[header]))
     cells = _read_cells(path, dialect.encoding, separator, len(rows[header]), line_numbers[header])
     used = np.zeros(len(cells), bool)
     swallowed = f"\n([^\n]*{re.escape(separator)}){{{min(cells.num_columns - 1, 100)}}}"
@@ -79,7 +76,7 @@ def read_delimited(path: Path, dialect: Dialect) -> Table:
             for name, column in zip(rows[header], cells.columns, strict=True)
         ],
         np.flatnonzero(used) + header + 1,
-        Notation.of_text(dialect, separator, cells[:_SAMPLE_ROWS].columns),
+        Notation.of_text(dialect, separator, cells[:SAMPLE_ROWS].columns),
     )
 
 
@@ -95,7 +92,7 @@ def _sniffed_separator(sample: list[str]) -> str:
         try:
             return str(database.execute(query, [str(copy)]).fetchall()[0][0])
         except duckdb.Error:
-            raise InputError("not found in the file: set it", "data.separator") from None
+            raise InputError("found no separator: " + how_to_state("separator", ";")) from None
 
 
 def _read_cells(path: Path, encoding: str, separator: str, width: int, skipped: int) -> pa.Table:
@@ -129,6 +126,8 @@ def _read_cells(path: Path, encoding: str, separator: str, width: int, skipped: 
         if not ragged:
             raise
         row = ragged[0]
+        if row.actual_columns == 1 and row.text.startswith('"') and separator in row.text:
+            raise InputError(f"{path.name}, row {row.number} {_QUOTED_WHOLE}") from None
         raise InputError(
             f"{path.name}, row {row.number} has {row.actual_columns} cells and the header has "
             f"{width}, when split at {separator!r}: {row.text[:80]!r}"
@@ -143,5 +142,34 @@ def _holds_line_break(cells: pa.ChunkedArray) -> bool:
 def _restored(cells: pa.ChunkedArray, used: Array) -> pa.ChunkedArray:
     cells = cells if used.all() else cells.filter(used)
     if pc.any(pc.starts_with(cells, "'")).as_py():
-        return pc.replace_substring_regex(cells, f"^'({FORMULA})", r"\1")
+        return pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1")
     return cells
+
+
+def write(table: pa.Table, stream: pa.NativeFile, separator: str) -> None:
+    names = _inert(pa.chunked_array([table.column_names])).to_pylist()
+    inert = pa.table([_inert(column) for column in table.columns], names)
+    write_csv(inert, stream, _csv_options(inert, separator))
+
+
+def _inert(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not is_text(cells.type):
+        return cells
+    cells = cells.cast(pa.string())
+    risky = pc.match_substring_regex(cells, f"^{_FORMULA}")
+    if not pc.any(risky).as_py():
+        return cells
+    number = pc.match_substring_regex(cells, r"^-\d+(\.\d+)?$")
+    return pc.if_else(pc.and_not(risky, number), pc.binary_join_element_wise("'", cells, ""), cells)
+
+
+def _csv_options(table: pa.Table, separator: str) -> WriteOptions:
+    """Arrow quotes all text or none. A semicolon counts, since some spreadsheets split there."""
+    texts = [column.unique() for column in table.columns if is_text(column.type)]
+    special = '[,;\t"\r\n]'
+    quoted = any(pc.any(pc.match_substring_regex(each, special)).as_py() for each in texts)
+    return WriteOptions(
+        delimiter=separator,
+        quoting_style="needed" if quoted else "none",
+        quoting_header="needed" if re.search(special, "".join(table.column_names)) else "none",
+    )
