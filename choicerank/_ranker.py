@@ -1,6 +1,6 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from choicerank.service.experiments.live.state import open_live
 from choicerank.service.scoring.decisions import explain
@@ -12,7 +12,7 @@ from choicerank.service.scoring.requests.readers import reader_for
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from choicerank.training.tables.files import Source
+    from choicerank.training.tables.files import DialectOptions, Source
 
 Record = Mapping[str, Any]
 
@@ -78,17 +78,37 @@ class Ranker:
         asked: dict[str, Any] = {"feature": feature, "step": step, "ids": ids, "max_work": None}
         return explain.explain(self._model, self._release.schema, self._reader, request, **asked)
 
-    def predict(self, data: "Source") -> "DataFrame":
-        """The probability and rank of every alternative in a file or DataFrame."""
+    def predict(self, data: "Source", **dialect: "Unpack[DialectOptions]") -> "DataFrame":
+        """Score every alternative of a table that is laid out as the training data was.
+
+        Args:
+            data: The path of a file or of a folder of Parquet files, or a DataFrame.
+            **dialect: `encoding`, `separator`, `decimal`, `date_format` or `sheet`, where the
+                file is not written as the task's spec says.
+
+        Returns:
+            The columns `set_id`, `alternative_id`, `probability` and `rank`. Its `attrs["notes"]`
+            lists what was left out, and how many values were unseen levels.
+        """
         from choicerank.training.predict import predict
 
-        return predict(self._release, data, self.model)
+        return predict(self._release, data, self.model, **dialect)
 
-    def evaluate(self, data: "Source") -> dict[str, dict[str, float]]:
-        """NLL, top-1, top-5 and MRR on labelled sets, of the release's models and two baselines."""
+    def evaluate(
+        self, data: "Source", **dialect: "Unpack[DialectOptions]"
+    ) -> dict[str, dict[str, float]]:
+        """Measure the release on labelled sets.
+
+        Args:
+            data: A table as for `predict`, with its choice column.
+            **dialect: As for `predict`.
+
+        Returns:
+            NLL, top-1, top-5 and MRR, under the name of each model and of two baselines.
+        """
         from choicerank.training.evaluate import evaluate
 
-        return evaluate(self._release, data)[0]
+        return evaluate(self._release, data, **dialect)[0]
 
 
 def _request(

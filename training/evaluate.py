@@ -1,5 +1,7 @@
 """A release's accuracy on labelled sets, scored as the service scores them."""
 
+from typing import Unpack
+
 import numpy as np
 
 from choicerank.service.scoring.engine.model import Model, softmax
@@ -8,7 +10,7 @@ from choicerank.service.scoring.release.loader import Release
 from choicerank.training.dataset.sets import ChoiceSets
 from choicerank.training.metrics import Outcomes, summarise
 from choicerank.training.predict import choices_for
-from choicerank.training.tables.files import Source
+from choicerank.training.tables.files import DialectOptions, Source
 
 Metrics = dict[str, dict[str, float]]
 
@@ -30,9 +32,11 @@ def baseline_metrics(outcomes: Outcomes) -> Metrics:
     return {name: summarise(outcomes.score(*given)) for name, given in outcomes.baselines().items()}
 
 
-def evaluate(release: Release, source: Source) -> tuple[Metrics, list[str]]:
+def evaluate(
+    release: Release, source: Source, **dialect: Unpack[DialectOptions]
+) -> tuple[Metrics, list[str]]:
     """The metrics of each model and baseline, and notes on what was left out."""
-    choices = choices_for(release, source, labelled=True)
+    choices = choices_for(release, source, labelled=True, **dialect)
     data, sets = choices.encode(release.schema), np.arange(len(choices))
     outcomes, metrics, notes = Outcomes.of(data, sets), {}, list(choices.notes)
     for model in map(release.model, release.model_names()):

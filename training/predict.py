@@ -1,6 +1,8 @@
 """Scoring every choice set of a table with a release."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from typing import Unpack
 
 import joblib
 import numpy as np
@@ -8,32 +10,62 @@ import pandas as pd
 
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.schema import Feature
+from choicerank.service.scoring.requests.encoding import UNKNOWN, list_encoder
 from choicerank.training.dataset.choices import Choices, load_choices
+from choicerank.training.dataset.features import Values
 from choicerank.training.spec import load_spec
-from choicerank.training.tables.files import Source
+from choicerank.training.tables.column import Coded
+from choicerank.training.tables.files import DialectOptions, Source, open_table, overridden
 
 
-def choices_for(release: Release, data: Source, *, labelled: bool) -> Choices:
+def choices_for(
+    release: Release, data: Source, *, labelled: bool, **dialect: Unpack[DialectOptions]
+) -> Choices:
     """The sets of a table that is laid out as the release's training data was."""
     spec = load_spec(release.manifest.spec)
+    table: Source = open_table(data, overridden(spec.data, dialect))
     notes: list[str] = []
     if spec.history:
         from choicerank.training.sources.trivago import table_for
 
-        data = table_for(release, data)
-        notes = data.attrs.get("notes", []) if isinstance(data, pd.DataFrame) else []
-    choices = load_choices(spec, data, labelled=labelled, schema=release.schema)
+        table = table_for(release, table)
+        notes = table.attrs.get("notes", []) if isinstance(table, pd.DataFrame) else []
+    choices = load_choices(spec, table, labelled=labelled, schema=release.schema)
     choices.notes[:0] = notes
+    for feature in release.schema.features:
+        choices.notes.extend(_unseen_levels(feature, choices.values_of(feature)))
     return choices
 
 
-def predict(release: Release, data: Source, model: str | None = None) -> pd.DataFrame:
+def _unseen_levels(feature: Feature, values: Values) -> list[str]:
+    """A note on the labels that the release has no code for, if there are any."""
+    if not isinstance(values, Coded):
+        return []
+    codes_of, counts = list_encoder(feature), np.bincount(values.codes).tolist()
+    labels = Counter[str]()
+    for value, count in zip(values.values, counts, strict=False):
+        for label in value if isinstance(value, tuple) else [value]:
+            labels[label] += count
+    unseen = Counter({label: n for label, n in labels.items() if codes_of([label]) == [UNKNOWN]})
+    if not unseen.total():
+        return []
+    commonest = ", ".join(repr(label[:40]) for label, _ in unseen.most_common(3))
+    return [
+        f"{unseen.total():,} of {labels.total() - labels['']:,} values of {feature.name} are "
+        f"unseen levels, which training met too rarely or never, such as {commonest}."
+    ]
+
+
+def predict(
+    release: Release, data: Source, model: str | None = None, **dialect: Unpack[DialectOptions]
+) -> pd.DataFrame:
     """A row for each alternative, in the table's order within each set.
 
-    What was left out is listed in the result's `attrs["notes"]`.
+    The result's `attrs["notes"]` lists what was left out, and the unseen levels.
     """
     scorer = release.model(model)
-    choices = choices_for(release, data, labelled=False)
+    choices = choices_for(release, data, labelled=False, **dialect)
     sets = choices.encode(release.schema)
     probabilities, ranks = np.empty(len(sets.counts)), np.empty(len(sets.counts), np.int64)
 

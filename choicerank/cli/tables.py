@@ -15,6 +15,12 @@ app = typer.Typer()
 
 _FORMATS = "CSV, TSV, Parquet, JSON Lines or xlsx"
 
+_Encoding = Annotated[str | None, typer.Option(help="Of a text file, if not UTF-8.")]
+_Separator = Annotated[str | None, typer.Option(help="Between cells.")]
+_Decimal = Annotated[str | None, typer.Option(help="The decimal mark: . or ,")]
+_DateFormat = Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")]
+_Sheet = Annotated[str | None, typer.Option(help="Of a workbook that has several.")]
+
 
 @app.command()
 def init(
@@ -25,11 +31,11 @@ def init(
     task: Annotated[str | None, typer.Option(help="The task's name; the file's if unset.")] = None,
     set_id: Annotated[str | None, typer.Option(help="The column that names each search.")] = None,
     choice: Annotated[str | None, typer.Option(help="The column of what was chosen.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Of a text file; UTF-8 if unset.")] = None,
-    separator: Annotated[str | None, typer.Option(help="Between cells.")] = None,
-    decimal: Annotated[str | None, typer.Option(help="The decimal mark: . or ,")] = None,
-    date_format: Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="Of a workbook that has several.")] = None,
+    encoding: _Encoding = None,
+    separator: _Separator = None,
+    decimal: _Decimal = None,
+    date_format: _DateFormat = None,
+    sheet: _Sheet = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing spec.")] = False,
     store: Annotated[Path | None, typer.Option(hidden=True)] = None,  # as on every command
 ) -> None:
@@ -66,6 +72,11 @@ def predict(
     model: Annotated[
         str | None, typer.Option(help="Such as hnet or hnet@3; the live default if unset.")
     ] = None,
+    encoding: _Encoding = None,
+    separator: _Separator = None,
+    decimal: _Decimal = None,
+    date_format: _DateFormat = None,
+    sheet: _Sheet = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write the probability and rank of every alternative in a table."""
@@ -77,7 +88,16 @@ def predict(
     check_output(output)
     _refuse_overwriting(file, output)
     release, name = open_live(Store(store), task, model)
-    result = predict_table(release, file, name)
+    result = predict_table(
+        release,
+        file,
+        name,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        date_format=date_format,
+        sheet=sheet,
+    )
     write_table(result, output)
     for note in result.attrs["notes"]:
         typer.echo(note, err=True)
@@ -89,6 +109,11 @@ def evaluate(
     task: Annotated[str, typer.Argument(help="The task whose live release is measured.")],
     file: Annotated[Path, typer.Argument(help="Labelled sets, laid out as in training.")],
     model: Annotated[str | None, typer.Option(help="Such as hnet@3, to measure release 3.")] = None,
+    encoding: _Encoding = None,
+    separator: _Separator = None,
+    decimal: _Decimal = None,
+    date_format: _DateFormat = None,
+    sheet: _Sheet = None,
     as_json: JsonOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
@@ -98,7 +123,15 @@ def evaluate(
     from choicerank.training.evaluate import evaluate
 
     release, name = open_live(Store(store), task, model)
-    metrics, notes = evaluate(release, file)
+    metrics, notes = evaluate(
+        release,
+        file,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        date_format=date_format,
+        sheet=sheet,
+    )
     if as_json:
         found = {"task": task, "version": release.version, "metrics": metrics, "notes": notes}
         print(json.dumps(found, indent=2))
@@ -109,3 +142,5 @@ def evaluate(
 def _refuse_overwriting(data: Path, output: Path) -> None:
     if output.resolve() == data.resolve():
         raise InputError("is the input file, which would be lost", "--output")
+    if output.resolve().is_relative_to(data.resolve()):
+        raise InputError("is inside the input folder, so would be read as part of it", "--output")

@@ -71,6 +71,10 @@ class Choices:
     def alternative_ids(self) -> Array:
         return self._ids.expanded()
 
+    def values_of(self, feature: Feature) -> Values:
+        """One for each row, or for each set if the feature is context."""
+        return self._values[feature.name]
+
     @cached_property
     def fingerprint(self) -> str:
         """Of the values that training reads, so one table has one in every format."""

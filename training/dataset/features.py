@@ -22,9 +22,9 @@ _SETS_A_BLOCK = 20_000
 
 def read_values(column: Column, feature: Feature) -> Values:
     if feature.kind == "list":
-        return column.level_lists(feature.separator)
+        return column.level_lists(feature.separator, set(feature.levels))
     if feature.kind == "categorical":
-        return column.levels()
+        return column.levels(set(feature.levels))
     return column.days() if feature.kind == "date" else column.numbers()
 
 

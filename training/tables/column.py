@@ -1,6 +1,6 @@
 """A column's cells as numbers, dates, ids or levels. Each distinct text is parsed once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -100,12 +100,12 @@ class Column:
         texts = merged.dictionary.to_numpy(zero_copy_only=False)
         return Coded(compact(merged.indices.to_numpy())[codes], texts)
 
-    def levels(self) -> Coded:
+    def levels(self, stored: Container[str] = ()) -> Coded:
         """Categories in the one spelling that requests get too, sorted. A gap is ""."""
         codes, values = self._distinct()
-        return _merged(codes, [level_of(text) for text in _texts(values).to_pylist()])
+        return _merged(codes, [level_of(text, stored) for text in _texts(values).to_pylist()])
 
-    def level_lists(self, separator: str) -> Coded:
+    def level_lists(self, separator: str, stored: Container[str] = ()) -> Coded:
         """Each row's levels as a sorted tuple."""
         column = self
         if pa.types.is_nested(self.cells.type):
@@ -116,7 +116,7 @@ class Column:
             column, separator = replace(self, cells=joined), ITEM_MARK
         codes, values = column._distinct()
         found = (
-            levels_in(text, ITEM_MARK if text and ITEM_MARK in text else separator)
+            levels_in(text, ITEM_MARK if text and ITEM_MARK in text else separator, stored)
             for text in _texts(values).to_pylist()
         )
         return _merged(codes, [tuple(sorted(levels)) for levels in found])

@@ -5,7 +5,7 @@ becomes its level's code, and a list becomes a 0/1 column for each level.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal
@@ -46,9 +46,13 @@ def normalised(form: Literal["NFKC", "NFKD"], text: str) -> str:
     return _RUN.sub(lambda run: normalize(form, run[0]), text)
 
 
-def level_of(value: object) -> str:
-    """One spelling for a category: 4.5 and "4.50" agree, as do "AF" and " af". A gap is ""."""
-    return _canonical(_as_written(value))
+def level_of(value: object, stored: Container[str] = ()) -> str:
+    """One spelling for a category: 4.5 and "4.50" agree, as do "AF" and " af". A gap is "".
+
+    `stored` are a release's levels. Format 1 may hold "4.50" beside "4.5", and they stay apart.
+    """
+    text = _as_written(value)
+    return text if text in stored else _canonical(text)
 
 
 def _as_written(value: object) -> str:
@@ -83,9 +87,9 @@ def _shortest(number: Decimal) -> str:
     return np.format_float_positional(single if float(single) == double else double, trim="-")
 
 
-def levels_in(value: object, separator: str) -> set[str]:
+def levels_in(value: object, separator: str, stored: Container[str] = ()) -> set[str]:
     """The levels of a list, given as an array or as separated text."""
-    return set(map(level_of, _items(value, separator))) - {""}
+    return {level_of(item, stored) for item in _items(value, separator)} - {""}
 
 
 def _items(value: object, separator: str) -> Sequence[object]:
@@ -113,14 +117,12 @@ class _Codes(dict[object, int]):
 
     def __init__(self, levels: Sequence[str]) -> None:
         stored = {level: code for code, level in enumerate(levels, start=1)}
-        # Format 1 may hold "4.50", and "4.5" beside it: each keeps its own code.
         self._known = {_canonical(level): stored[level] for level in reversed(levels)} | stored
         for level in self._known:
             self.update({each: self.__missing__(each) for each in _usual_spellings(level)})
 
     def __missing__(self, value: object) -> int:
-        text = _as_written(value)
-        return self._known.get(text) or self._known.get(_canonical(text), UNKNOWN)
+        return self._known.get(level_of(value, self._known), UNKNOWN)
 
 
 def _usual_spellings(level: str) -> list[object]:

@@ -95,3 +95,60 @@ def test_datetimes_of_several_zones_are_read_by_their_own_clocks(release):
     assert found.encode(release.schema).matrices(np.arange(30)) == pytest.approx(
         expected.encode(release.schema).matrices(np.arange(30)), nan_ok=True
     )
+
+
+def test_unseen_levels_are_counted(release):
+    rows = searches(10, 4)
+    assert predict(release, rows).attrs["notes"] == []
+    rows.loc[:4, "chain"], rows.loc[5, "chain"] = "Novotel", "Hilton"
+    rows["extras"] = ["wifi|sauna", "wifi"] * 20
+    chains, extras = predict(release, rows).attrs["notes"]
+    assert chains.startswith("6 of 40 values of chain are unseen")
+    assert chains.endswith("such as 'novotel', 'hilton'.")
+    assert extras.startswith("20 of 60 values of extras are unseen")
+
+
+@pytest.fixture
+def ambiguous(tmp_path):
+    """A clean table, its file in which every guess is in doubt, and the options that settle it."""
+    clean = searches(10).assign(
+        price=np.arange(1001, 1041), review=None, position=[1, 2, 3, 4] * 10
+    )
+    days = pd.to_datetime(clean.check_in).dt.strftime("%d/%m/%Y")
+    saved = clean.assign(price=[f"1.{price % 1000:03d}" for price in clean.price], check_in=days)
+    saved.to_csv(tmp_path / "a.csv", sep=";", encoding="cp1252", index=False)
+    options = {"encoding": "cp1252", "separator": ";", "decimal": ",", "date_format": "%d/%m/%Y"}
+    return clean, tmp_path / "a.csv", options
+
+
+def test_the_python_api_takes_a_dialect(store, ambiguous):
+    clean, path, options = ambiguous
+    ranker = choicerank.load("hotels", store=store)
+    assert ranker.predict(path, **options).equals(ranker.predict(clean))
+    assert ranker.evaluate(path, **options) == ranker.evaluate(clean)
+    for key in "encoding", "decimal", "date_format":
+        with pytest.raises(InputError, match=f"--{key.replace('_', '-')}"):
+            ranker.predict(path, **options | {key: None})
+    with pytest.raises(InputError, match="did you mean 'separator'"):
+        ranker.predict(path, seperator=";")
+
+
+def test_the_commands_take_a_dialect(store, ambiguous, tmp_path):
+    clean, path, options = ambiguous
+    ranker = choicerank.load("hotels", store=store)
+    flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+
+    def run(command, *more):
+        arguments = [command, "hotels", path, "--store", store, *flags, *more]
+        return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+    run("predict", "--output", tmp_path / "out.pq")
+    assert pd.read_parquet(tmp_path / "out.pq").equals(ranker.predict(clean))
+    assert json.loads(run("evaluate", "--json").stdout)["metrics"] == ranker.evaluate(clean)
+
+
+def test_the_result_is_not_written_into_its_input_folder(store, tmp_path):
+    NEW.to_parquet(tmp_path / "part-0.parquet")
+    arguments = ["predict", "hotels", tmp_path, "--output", tmp_path / "out.pq", "--store", store]
+    with pytest.raises(InputError, match="inside the input folder"):
+        CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
