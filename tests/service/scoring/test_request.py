@@ -118,7 +118,7 @@ def test_too_many_alternatives(alternatives):
 def test_other_fields_are_ignored_and_left_out_of_what_is_known():
     choice = read(offer(id="NaN", email="x@example.com", junk=float("nan")) | {"trace": 1})
     known = msgspec.json.encode(choice.known)
-    assert choice.ids == ("a", "NaN")
+    assert choice.ids == ["a", "NaN"]
     assert b"example" not in known
     np.testing.assert_equal(reader.read(known).matrix, read(offer()).matrix)
 
@@ -130,7 +130,7 @@ def test_a_near_miss_is_harmless_beside_the_real_field():
 def test_a_misspelt_context_is_noticed_where_none_is_required():
     day = Feature(name="day", kind="numeric", optional=True)
     lenient = RequestReader(Schema(alternatives=SCHEMA.alternatives, context=(day,)))
-    assert lenient.convert({"alternatives": [{"id": 1, "price": 2}]}).ids == (1,)
+    assert lenient.convert({"alternatives": [{"id": 1, "price": 2}]}).ids == [1,]
     with pytest.raises(InputError, match="'Context'"):
         lenient.convert({"Context": {"day": 1}, "alternatives": []})
 
