@@ -69,7 +69,7 @@ class Ranker:
         else:
             cost = _SECONDS_A_BYTE * len(body)
             choice = await self._lane(cost).run(entrant.reader.read, body, cost=cost)
-        ids, matrix, top_k, known = choice
+        ids, matrix, top_k, known, _ = choice
         if (cost := entrant.cost(len(ids))) <= _SMALL_SECONDS:
             probabilities = await self._batcher.score(entrant, matrix, cost)
         else:
