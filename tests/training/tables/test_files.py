@@ -1,4 +1,5 @@
 import gzip
+import tarfile
 from uuid import UUID
 
 import pandas as pd
@@ -103,6 +104,13 @@ def test_a_truncated_download_is_refused(tmp_path):
         load(tmp_path / "a.csv.gz")
 
 
+def test_a_tar_archive_is_named(tmp_path):
+    with tarfile.open(tmp_path / "a.csv.gz", "w:gz") as archive:
+        archive.add(written(tmp_path, CSV), "table.csv")
+    with pytest.raises(InputError, match="is a tar archive"):
+        load(tmp_path / "a.csv.gz")
+
+
 def test_another_encoding_must_be_stated(tmp_path, clean):
     path = written(tmp_path, GERMAN, encoding="cp1252")
     with pytest.raises(InputError, match=r"not utf-8 text.*set encoding"):
@@ -136,6 +144,8 @@ def test_a_sheet_can_be_named(tmp_path, clean):
             f"{HEADER},note\n" + '1,H1,1,1,1,a,b,c,,"big\n' + "1,H2,0,1,1,a,b,c,,\n",
             "row 2 leaves a quote open",
         ),
+        ("a.csv", '"a,b,c"\n"1,2,3"\n', "row 1 is quoted whole"),
+        ("a.csv", 'a,b,c\n1,2,3\n"1,""x, y"",3"\n', "row 3 is quoted whole"),
         ("a.csv.gz", CSV, "cannot read"),
         ("a.parquet", CSV, "cannot read"),
         ("a.xlsx", CSV, "cannot read"),

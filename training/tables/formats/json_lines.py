@@ -11,12 +11,14 @@ import pyarrow as pa
 from choicerank.service.scoring.errors import InputError
 from choicerank.training.spec import Dialect
 from choicerank.training.tables.formats.cells import cells_of
+from choicerank.training.tables.formats.limits import check_blank_lines
 from choicerank.training.tables.formats.streams import text_lines
 from choicerank.training.tables.notation import Notation
 from choicerank.training.tables.table import Table
 
 
 def read(path: Path, dialect: Dialect) -> Table:
+    check_blank_lines(path, columns=1)
     records = {}
     with text_lines(path, dialect.encoding) as lines:
         for number, line in enumerate(lines, start=1):

@@ -15,6 +15,7 @@ from choicerank.service.scoring.errors import InputError, LimitError
 from choicerank.training.spec import Dialect
 from choicerank.training.tables.column import Column
 from choicerank.training.tables.formats.header import SAMPLE_ROWS
+from choicerank.training.tables.formats.limits import check_blank_lines
 from choicerank.training.tables.formats.streams import text_lines
 from choicerank.training.tables.notation import Notation
 from choicerank.training.tables.table import Table
@@ -49,6 +50,7 @@ def read(path: Path, dialect: Dialect) -> Table:
     """The columns are `qid`, `label`, and `f1`, `f2` and so on for the features."""
     from scipy import sparse
 
+    check_blank_lines(path, columns=1)
     blocks = []
     with text_lines(path, dialect.encoding) as lines:
         rows = _rows(lines)
