@@ -72,7 +72,11 @@ class Run:
             len(self.choices), self.choices.groups, self.choices.times, options.seed
         )
         # A search resumes only for the same question; more trials may be asked of it.
-        question = (self.choices.fingerprint, spec.to_dict(), replace(options, tune=0, models=None))
+        question = (
+            self.choices.fingerprint,
+            spec.portable(),
+            replace(options, tune=0, models=None),
+        )
         self.studies = (
             store.root / f".tuning-{hashlib.sha256(repr(question).encode()).hexdigest()[:16]}"
         )
@@ -113,7 +117,8 @@ class Run:
             ),
             default_model=lineup.default,
             models=export(lineup, folder),
-            spec=self.spec.to_dict(),
+            spec=self.spec.portable(),
+            sources=(self.spec.history.format,) if self.spec.history else (),
             source=self.spec.source,
             settings=asdict(self.options),
             data_fingerprint=self.choices.fingerprint,

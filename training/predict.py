@@ -14,17 +14,16 @@ from choicerank.service.scoring.release.schema import Feature
 from choicerank.service.scoring.requests.encoding import UNKNOWN, list_encoder
 from choicerank.training.dataset.choices import Choices, load_choices
 from choicerank.training.dataset.features import Values
-from choicerank.training.spec import load_spec
 from choicerank.training.tables.column import Coded
-from choicerank.training.tables.files import DialectOptions, Source, open_table, overridden
+from choicerank.training.tables.files import DialectOptions, Source, open_long_table, overridden
 
 
 def choices_for(
     release: Release, data: Source, *, labelled: bool, **dialect: Unpack[DialectOptions]
 ) -> Choices:
     """The sets of a table that is laid out as the release's training data was."""
-    spec = load_spec(release.manifest.spec)
-    table: Source = open_table(data, overridden(spec.data, dialect))
+    spec = release.spec
+    table: Source = open_long_table(data, spec, overridden(spec.data, dialect))
     notes: list[str] = []
     if spec.history:
         from choicerank.training.sources.trivago import table_for

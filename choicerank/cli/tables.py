@@ -19,6 +19,7 @@ _Encoding = Annotated[str | None, typer.Option(help="Of a text file, if not UTF-
 _Separator = Annotated[str | None, typer.Option(help="Between cells.")]
 _Decimal = Annotated[str | None, typer.Option(help="The decimal mark: . or ,")]
 _DateFormat = Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")]
+_Outcomes = Annotated[Path | None, typer.Option(help="A second table, of bookings and clicks.")]
 _Sheet = Annotated[str | None, typer.Option(help="Of a workbook that has several.")]
 
 
@@ -29,8 +30,11 @@ def init(
         Path | None, typer.Option("--output", "-o", help="The spec to write; TASK.toml if unset.")
     ] = None,
     task: Annotated[str | None, typer.Option(help="The task's name; the file's if unset.")] = None,
-    set_id: Annotated[str | None, typer.Option(help="The column that names each search.")] = None,
+    set_id: Annotated[
+        str | None, typer.Option(help="The column that names each search, or several: a,b.")
+    ] = None,
     choice: Annotated[str | None, typer.Option(help="The column of what was chosen.")] = None,
+    outcomes: _Outcomes = None,
     encoding: _Encoding = None,
     separator: _Separator = None,
     decimal: _Decimal = None,
@@ -50,17 +54,20 @@ def init(
         date_format=date_format,
         sheet=sheet,
     )
-    draft = draft_spec(data, dialect, task=task, set_id=set_id, choice=choice)
+    set_columns = [name.strip() for name in set_id.split(",")] if set_id else []
+    draft = draft_spec(
+        data, dialect, task=task, set_id=set_columns, choice=choice, outcomes=outcomes
+    )
     output = output or Path(f"{draft.spec.task}.toml")
     _refuse_overwriting(data, output)
     if output.exists() and not force:
         raise InputError(f"{output} exists: choose another --output, or replace it with --force")
     output.parent.mkdir(parents=True, exist_ok=True)
-    path = data if data.is_absolute() else os.path.relpath(data.resolve(), output.parent.resolve())
-    text = draft.toml(Path(path).as_posix())
+    tables = {"data": data} | ({"outcomes": outcomes} if outcomes else {})
+    text = draft.toml({section: _seen_from(output, path) for section, path in tables.items()})
     output.write_text(text, encoding="utf-8")
     typer.echo(text)
-    step = "Settle what it marks TO DO, then run" if draft.to_do else "Next"
+    step = "Next" if draft.is_ready else "Settle what it marks TO DO, then run"
     typer.echo(f"Wrote {output}. {step}: choicerank train {output}", err=True)
 
 
@@ -137,6 +144,11 @@ def evaluate(
         print(json.dumps(found, indent=2))
     else:
         show_metrics(metrics, name, notes)
+
+
+def _seen_from(spec: Path, table: Path) -> str:
+    relative = os.path.relpath(table.resolve(), spec.parent.resolve())
+    return Path(table if table.is_absolute() else relative).as_posix()
 
 
 def _refuse_overwriting(data: Path, output: Path) -> None:

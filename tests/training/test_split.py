@@ -67,5 +67,5 @@ def test_the_seed_decides_the_split():
 
 
 def test_too_few_groups_are_refused():
-    with pytest.raises(InputError, match="at least 10 different groups"):
+    with pytest.raises(InputError, match="at least 5 different groups"):
         Splitter(500, GROUPS % 3, None, seed=0)

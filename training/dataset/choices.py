@@ -1,7 +1,6 @@
 """A user's table, read as its spec says: checked choice sets, ready to be split and encoded."""
 
 import hashlib
-import re
 from contextlib import suppress
 from functools import cached_property
 
@@ -10,59 +9,74 @@ import numpy as np
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.release.schema import Feature, Schema
-from choicerank.service.scoring.requests.encoding import days_of
+from choicerank.service.scoring.requests.encoding import days_of, level_of
 from choicerank.training.dataset import features, leaks
 from choicerank.training.dataset.features import Values, taken
-from choicerank.training.dataset.grouping import Grouping, ranks, required_ids
+from choicerank.training.dataset.grouping import Grouping, ranks, required_ids, some
 from choicerank.training.dataset.sets import ChoiceSets
+from choicerank.training.dataset.targets import Targets, has_level, read_targets
 from choicerank.training.spec import Spec
 from choicerank.training.tables.column import Coded, compact
-from choicerank.training.tables.files import Source, open_table
-from choicerank.training.tables.wide import WideTable
+from choicerank.training.tables.files import Source, open_long_table
+from choicerank.training.tables.table import Table
 
-DISPLAY_ORDER = re.compile(
-    r"((list|display|displayed|shown|shown_at|search|result|page)_?)?(position|rank)|pos",
-    re.IGNORECASE,
-)
+MIN_UNBOOKED = 30  # fewer searches with no booking are strays, not a measure of demand
+NOBODY = frozenset({"", "anonymous", "guest", "unknown", "none", "null", "n/a", "-1"})
 
 
 def load_choices(
-    spec: Spec, data: Source | None = None, *, labelled: bool = True, schema: Schema | None = None
+    spec: Spec,
+    data: Source | None = None,
+    *,
+    outcomes: Source | None = None,
+    labelled: bool = True,
+    schema: Schema | None = None,
 ) -> "Choices":
     """`schema` is that of the release which is to score the sets, where there is one already."""
     source = spec.data.path if data is None else data
     if source is None:
         raise InputError("missing from the spec, and no data was given instead", "data.path")
-    table = open_table(source, spec.data)
-    if spec.data.layout == "wide":
-        table = WideTable(table, spec.data, (each.name for each in spec.alternatives.features()))
-    return Choices(spec, Grouping(table, spec.data, labelled=labelled), labelled, schema)
+    table = open_long_table(source, spec)
+    return Choices(spec, table, outcomes=outcomes, labelled=labelled, schema=schema)
 
 
 class Choices:
     """Holds no reference to the table, whose text is many times larger."""
 
-    def __init__(self, spec: Spec, rows: Grouping, labelled: bool, schema: Schema | None) -> None:
-        self.spec = spec
-        self.notes = rows.notes
-        self.set_ids = rows.set_ids
-        self.offsets = rows.offsets
-        self.counts = rows.counts
+    def __init__(
+        self,
+        spec: Spec,
+        table: Table,
+        *,
+        outcomes: Source | None = None,
+        labelled: bool = True,
+        schema: Schema | None = None,
+    ) -> None:
+        data, rows = spec.data, Grouping(table, spec.data, labelled=labelled)
+        # Even where nothing is learned, a user's earlier bookings are their history.
+        has_past = _has(table, data.user) and (outcomes is not None or _has(table, data.choice))
+        if labelled or has_past:
+            targets = read_targets(rows, spec, outcomes)
+        else:
+            targets = Targets(np.zeros(len(rows.rows), np.int8))
+        targets = _without_none(rows, _without_unavailable(rows, targets, labelled))
+        self.counts, self.clicks = _without_strays(rows, targets) if labelled else targets
+        self.spec, self.notes = spec, rows.notes
+        self.set_ids, self.offsets = rows.set_ids, rows.offsets
         self.source_rows = None if labelled else rows.rows
         self._ids = rows.alternative_ids()
-        self._declared = schema or Schema(
-            alternatives=spec.alternatives.features(), context=spec.context.features()
-        )
-        self._values: dict[str, Values] = {}
-        for feature in self._declared.features:
-            self._values[feature.name] = self._read(rows, feature, schema is not None, labelled)
-        self.groups: Array | None = None
-        self.times: Array | None = None
-        self.held_out: Array | None = None
-        if labelled and schema is None:
-            self._read_splitters(rows)
-        self._positions = self._read_positions(rows) if labelled else None
-        self._labelled = labelled
+        self._declared = _declared_schema(spec, schema)
+        self._values = {
+            feature.name: self._read(rows, feature, schema is not None, labelled)
+            for feature in self._declared.features
+        }
+        is_training = labelled and schema is None
+        has_time = data.time and (is_training or has_past or data.time in table)
+        self.times, self.held_out = _read_times(rows) if has_time else (None, None)
+        self.groups = _read_groups(rows) if data.group and is_training else None
+        self.users = _read_users(rows) if data.user and (is_training or has_past) else None
+        self.weights = _read_weights(rows) if labelled and data.weight else None
+        self._positions = _read_positions(rows) if labelled and data.position else None
 
     def __len__(self) -> int:
         return len(self.set_ids)
@@ -79,8 +93,8 @@ class Choices:
     def fingerprint(self) -> str:
         """Of the values that training reads, so one table has one in every format."""
         digest = hashlib.sha256()
-        splitters = self.groups, self.times, self._positions
-        for values in self.offsets, self.counts, *splitters, *self._values.values():
+        roles = self.groups, self.times, self._positions, self.clicks, self.weights, self.users
+        for values in self.offsets, self.counts, *roles, *self._values.values():
             if isinstance(values, Coded):
                 digest.update(repr(values.values.tolist()).encode())
                 values = values.codes
@@ -104,12 +118,14 @@ class Choices:
             alternatives=fitted(self._declared.alternatives, rows, sizes[in_training]),
             context=fitted(self._declared.context, in_training, np.ones(in_training.sum(), int)),
             price=self.spec.alternatives.price,
+            id_field=self._declared.id_field,
             example=self.spec.example,
         )
 
     def find_leaks(self, sets: Array) -> dict[str, str]:
         """The features that give the choice away in these sets, each with its evidence."""
-        sets, sizes = np.sort(sets)[:: 1 + len(sets) // leaks.MAX_SETS], np.diff(self.offsets)
+        sets = np.intersect1d(sets, np.flatnonzero(np.add.reduceat(self.counts, self.offsets[:-1])))
+        sets, sizes = sets[:: 1 + len(sets) // leaks.MAX_SETS], np.diff(self.offsets)
         rows = np.flatnonzero(np.repeat(np.isin(np.arange(len(self)), sets), sizes))
         own = {f.name: taken(self._values[f.name], rows) for f in self._declared.alternatives}
         shared = {f.name: taken(self._values[f.name], sets) for f in self._declared.context}
@@ -120,14 +136,21 @@ class Choices:
         def columns(section: tuple[Feature, ...]) -> list[Array]:
             return [c for f in section for c in features.encoded(f, self._values[f.name])]
 
+        # Display order may be an ordinary feature, and then has no pull of its own.
+        is_feature = self.spec.data.position in self.spec.alternatives.numeric
+        in_file_order = np.arange(len(self.counts), dtype=np.int32)
         return ChoiceSets(
             schema=schema,
             offsets=self.offsets,
             alternative_columns=columns(schema.alternatives),
             context_columns=columns(schema.context),
             counts=self.counts,
-            listed=self._listed(),
-            positions=self._positions,
+            clicks=self.clicks,
+            weights=self.weights,
+            listed=in_file_order if self._positions is None else self._positions,
+            positions=None if is_feature else self._positions,
+            users=self.users,
+            times=self.times,
         )
 
     def _read(self, rows: Grouping, feature: Feature, released: bool, labelled: bool) -> Values:
@@ -143,43 +166,109 @@ class Choices:
             return values
         advice = "list it under [alternatives], not [context]"
         if isinstance(values, Coded):
-            return Coded(rows.by_set(name, values.codes, advice), values.values)
-        return rows.by_set(name, values, advice)
+            codes = rows.by_set(name, values.codes, advice, features.gaps(values))
+            return Coded(codes, values.values)
+        return rows.by_set(name, values, advice, features.gaps(values))
 
-    def _read_splitters(self, rows: Grouping) -> None:
-        data = self.spec.data
-        if data.group:
-            codes, ids = required_ids(rows.column(data.group))
-            self.groups = ranks(ids)[rows.by_set(data.group, codes, "a set is in one group")]
-        if data.time:
-            column = rows.column(data.time)
-            dated = column.kind() != "numeric"
-            times = (column.days() if dated else column.numbers()).astype(np.float64)
-            column.refuse(np.isnan(times), "but every row needs a time")
-            self.times = np.minimum.reduceat(times, self.offsets[:-1])
-            if data.test_from is not None:
-                self.held_out = self.times >= _moment(data.test_from, dated)
 
-    def _read_positions(self, rows: Grouping) -> Array | None:
-        name = self.spec.data.position
-        if not name or name in self.spec.alternatives.numeric:
-            return None
-        column = rows.column(name)
-        positions = column.numbers()
-        valid = (positions >= 0) & (positions % 1 == 0) & (positions < 100_000)
-        column.refuse(~valid, "but a position is a rank: 1, 2, 3 and so on, or from 0")
-        return compact(positions.astype(np.int32) + (positions.min() == 0))
+def _has(table: Table, name: str | None) -> bool:
+    return name is not None and name in table
 
-    def _listed(self) -> Array:
-        """Display order, also where it is an ordinary feature; without one, the file's order."""
-        if self._positions is not None:
-            return self._positions
-        numeric = self.spec.alternatives.numeric
-        for name in self.spec.data.position, *filter(DISPLAY_ORDER.fullmatch, numeric):
-            values = self._values.get(name or "")
-            if self._labelled and isinstance(values, np.ndarray):
-                return np.nan_to_num(values, nan=np.inf)
-        return np.arange(len(self.counts), dtype=np.int32)
+
+def _declared_schema(spec: Spec, released: Schema | None) -> Schema:
+    """The features that the table holds. A source adds the others later."""
+    declared = Schema(
+        alternatives=spec.alternatives.features(),
+        context=spec.context.features(),
+        id_field=spec.data.alternative_id or "id",
+    )
+    return released.only({each.name for each in declared.features}) if released else declared
+
+
+def _without_unavailable(rows: Grouping, targets: Targets, labelled: bool) -> Targets:
+    name = rows.data.available
+    if not name or not (labelled or name in rows.table):
+        return targets
+    column = rows.column(name)
+    flags = column.numbers()
+    column.refuse(~(flags >= 0), "but availability is 0 or 1, true or false")
+    column.refuse((flags == 0) & (targets.bookings > 0), "yet that alternative was chosen")
+    if not flags.any():
+        raise InputError(f"{rows.table.title}: no alternative is available")
+    if count := (flags == 0).sum():
+        rows.notes.append(f"Left out {count:,} unavailable alternatives.")
+    rows.select(flags > 0)
+    return targets.select(flags > 0)
+
+
+def _without_none(rows: Grouping, targets: Targets) -> Targets:
+    """Choosing the alternative `none` is booking nothing."""
+    if rows.data.none is None or (ids := rows.id_column()) is None:
+        return targets
+    kept = ~has_level(ids, rows.data.none)
+    rows.select(kept)
+    return targets.select(kept)
+
+
+def _without_strays(rows: Grouping, targets: Targets) -> Targets:
+    unbooked = rows.sums(targets.bookings) == 0
+    if unbooked.all():
+        source = rows.data.choice or "the outcomes"
+        raise InputError(f"{rows.table.title}: no set has a choice in {source}")
+    if not 0 < unbooked.sum() < MIN_UNBOOKED:
+        return targets
+    rows.notes.append(
+        f"Skipped {unbooked.sum():,} of {len(unbooked):,} sets with no choice: "
+        f"{rows.set_name} {some(rows.set_ids[unbooked])}."
+    )
+    kept = rows.spread(~unbooked)
+    rows.select(kept)
+    return targets.select(kept)
+
+
+def _read_groups(rows: Grouping) -> Array:
+    name = str(rows.data.group)
+    codes, ids = required_ids(rows.column(name))
+    groups: Array = ranks(ids)[rows.by_set(name, codes, "a set is in one group")]
+    return groups
+
+
+def _read_users(rows: Grouping) -> Array:
+    """A number for each set's user, and -1 for a stranger."""
+    name = str(rows.data.user)
+    codes, ids = rows.column(name).ids()
+    is_nobody = np.array([level_of(id_) in NOBODY for id_ in ids])
+    codes = rows.by_set(name, codes, "a set has one user", is_nobody[codes])
+    return np.where(is_nobody[codes], -1, codes.astype(np.int64))
+
+
+def _read_times(rows: Grouping) -> tuple[Array, Array | None]:
+    """Each set's time, and whether it is from `test_from` on."""
+    column, test_from = rows.column(str(rows.data.time)), rows.data.test_from
+    dated = column.kind() != "numeric"
+    times = (column.days() if dated else column.numbers()).astype(np.float64)
+    column.refuse(np.isnan(times), "but every row needs a time")
+    times = np.minimum.reduceat(times, rows.offsets[:-1])
+    return times, None if test_from is None else times >= _moment(test_from, dated)
+
+
+def _read_weights(rows: Grouping) -> Array:
+    """Scaled to a mean of 1, so that their unit changes no penalty and no interval."""
+    name = str(rows.data.weight)
+    column = rows.column(name)
+    weights = column.numbers().astype(np.float64)
+    column.refuse(~(weights > 0), "but a weight is a number above 0")
+    weights = rows.by_set(name, weights, "a set has one weight")
+    scaled: Array = weights / weights.mean()
+    return scaled
+
+
+def _read_positions(rows: Grouping) -> Array:
+    column = rows.column(str(rows.data.position))
+    positions = column.numbers()
+    valid = (positions >= 0) & (positions % 1 == 0) & (positions < 100_000)
+    column.refuse(~valid, "but a position is a rank: 1, 2, 3 and so on, or from 0")
+    return compact(positions.astype(np.int32) + (positions.min() == 0))
 
 
 def _moment(given: float | str, dated: bool) -> float:

@@ -1,6 +1,6 @@
 """Which rows of a table count, and the choice sets that they form."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -31,7 +31,10 @@ def ranks(ids: Array) -> Array:
 
 
 class Grouping:
-    """Set k is the table's rows `rows[offsets[k]:offsets[k + 1]]`, in the table's order."""
+    """Set k is the table's rows `rows[offsets[k]:offsets[k + 1]]`, in the table's order.
+
+    Labelled sets are sorted by id, so that a seed gives one split however the rows were sorted.
+    """
 
     def __init__(self, table: Table, data: Data, *, labelled: bool) -> None:
         self.table, self.data = table, data
@@ -43,130 +46,117 @@ class Grouping:
         for name, values in data.keep.items():
             if labelled or (name != data.choice and name in table):
                 self._keep(name, values)
-        self.counts = self._counts() if labelled else np.zeros(len(self.rows), np.int8)
-        if data.available and (labelled or data.available in table):
-            self._drop_unavailable(data.available)
-        self._group(labelled)
+        self._group(by_id=labelled)
+
+    @property
+    def sizes(self) -> Array:
+        return np.diff(self.offsets)
 
     def column(self, name: str) -> Column:
-        return self._used(self.table.column(name))
+        return self.used(self.table.column(name))
 
-    def changes(self, values: Array) -> Array:
-        """Where a row differs from the next one of its set."""
-        changes: Array = values[1:] != values[:-1]
-        changes[self.offsets[1:-1] - 1] = False
-        if values.dtype.kind == "f":
-            changes &= ~(np.isnan(values[1:]) & np.isnan(values[:-1]))
-        return changes
+    def used(self, column: Column) -> Column:
+        return column if self._in_place else column.take(self.rows)
 
-    def by_set(self, name: str, values: Array, advice: str) -> Array:
-        """The one value that each set's rows must share."""
-        if (changes := self.changes(values)).any():
-            row = int(changes.argmax())
-            where = self._name_rows(row, row + 1)
+    def select(self, kept: Array) -> None:
+        """Keep these rows, and the sets that still have any."""
+        if not kept.all():
+            sizes = self.sums(kept)
+            self.rows, self._in_place = self.rows[kept], False
+            self.set_ids = self.set_ids[sizes > 0]
+            self.offsets = np.concatenate([[0], np.cumsum(sizes[sizes > 0])])
+
+    def sums(self, values: Array) -> Array:
+        """Over each set."""
+        return np.add.reduceat(values, self.offsets[:-1], dtype=np.result_type(values, np.int32))
+
+    def spread(self, values: Array) -> Array:
+        """From each set to its rows."""
+        return np.repeat(values, self.sizes)
+
+    def places(self) -> Array:
+        """Of each row within its set, from 0."""
+        places: Array = np.arange(len(self.rows)) - self.spread(self.offsets[:-1])
+        return places
+
+    def shared(self, values: Array, gaps: Array) -> tuple[Array, Array]:
+        """Each set's first row that is no gap, and the rows that differ from it."""
+        candidates = np.where(gaps, len(values), np.arange(len(values), dtype=np.int32))
+        firsts = np.minimum.reduceat(candidates, self.offsets[:-1])
+        firsts = np.where(firsts < len(values), firsts, self.offsets[:-1])
+        return firsts, (values != self.spread(values[firsts])) & ~gaps
+
+    def by_set(self, name: str, values: Array, advice: str, gaps: Array | None = None) -> Array:
+        """The one value that each set's rows must share, apart from gaps."""
+        firsts, differs = self.shared(values, np.zeros(len(values), bool) if gaps is None else gaps)
+        if differs.any():
+            row = int(differs.argmax())
+            where = self._name_rows(int(self.spread(firsts)[row]), row)
             raise InputError(f"{self.table.title}: {name} varies within {where}: {advice}")
-        shared: Array = values[self.offsets[:-1]]
+        shared: Array = values[firsts]
         return shared
 
-    def alternative_ids(self) -> Coded:
+    def id_column(self) -> Column | None:
         name = ALTERNATIVE if self.data.layout == "wide" else self.data.alternative_id
-        sizes = np.diff(self.offsets)
-        if not name:
-            places = np.arange(len(self.rows)) - np.repeat(self.offsets[:-1], sizes)
-            return Coded(compact(places), np.arange(1, sizes.max() + 1))
-        ids = required_ids(self.column(name))
-        keys = np.repeat(np.arange(len(sizes)) * len(ids.values), sizes) + ids.codes
+        return self.column(name) if name else None
+
+    def alternative_ids(self) -> Coded:
+        """Checked, as are the sets' sizes. Without a column of ids, they are numbered from 1."""
+        if (largest := self.sizes.max()) > MAX_ALTERNATIVES:
+            raise LimitError(
+                f"{self.table.title}: {self._name_set(int(self.sizes.argmax()))} has {largest:,} "
+                f"alternatives, and the limit is {MAX_ALTERNATIVES:,}"
+            )
+        if (column := self.id_column()) is None:
+            return Coded(compact(self.places()), np.arange(1, largest + 1))
+        ids = required_ids(column)
+        keys = self.spread(np.arange(len(self.set_ids)) * len(ids.values)) + ids.codes
         ordered = np.sort(keys)
         if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
             first, second = np.flatnonzero(keys == repeated[0])[:2]
             twice, where = ids.values[ids.codes[first]], self._name_rows(first, second)
+            name = self.data.alternative_id or ALTERNATIVE
             raise InputError(f"{self.table.title}: {name} {twice} appears twice in {where}")
         return ids
 
+    @property
+    def set_name(self) -> str:
+        return "/".join(self.data.set_columns) or "row"
+
     def _name_set(self, at: int) -> str:
-        return f"{self.data.set_id or 'row'} {self.set_ids[at]}"
+        return f"{self.set_name} {self.set_ids[at]}"
 
     def _name_rows(self, first: int, second: int) -> str:
         at = int(np.searchsorted(self.offsets, first, side="right")) - 1
         rows = " and ".join(str(self.table.label(self.rows[row])) for row in (first, second))
         return f"{self._name_set(at)} (rows {rows})"
 
-    def _used(self, column: Column) -> Column:
-        return column if self._in_place else column.take(self.rows)
-
-    def _select(self, kept: Array, why: Callable[[int], str], advice: str) -> None:
-        if not kept.any():
-            raise InputError(f"{self.table.title}: {advice}")
-        if not kept.all():
-            self.notes.append(why(int((~kept).sum())))
-            self.rows, self._in_place = self.rows[kept], False
-
     def _keep(self, name: str, values: Iterable[object]) -> None:
         codes, levels = self.column(name).levels()
         wanted = set(map(level_of, values))
         kept = np.array([level in wanted for level in levels])[codes]
-        whole_rows = isinstance(self.table, WideTable) and name in self.table.wide
-        size = len(self.data.alternatives) if whole_rows else 1
-        self._select(
-            kept,
-            lambda count: f"Left out {count // size:,} rows whose {name} is not under data.keep.",
-            f"data.keep leaves no row, since {name} holds {some(levels)}",
-        )
+        if not kept.any():
+            cause = f"data.keep leaves no row, since {name} holds {some(levels)}"
+            raise InputError(f"{self.table.title}: {cause}")
+        if not kept.all():
+            whole_rows = isinstance(self.table, WideTable) and name in self.table.wide
+            count = (~kept).sum() // (len(self.data.alternatives) if whole_rows else 1)
+            self.notes.append(f"Left out {count:,} rows whose {name} is not under data.keep.")
+            self.rows, self._in_place = self.rows[kept], False
 
-    def _counts(self) -> Array:
-        table = self.table
-        column = self._used(
-            table.chosen() if isinstance(table, WideTable) else table.column(self.data.choice)
-        )
-        counts = column.numbers()
-        if blank := int(np.isnan(counts).sum()):
-            self.notes.append(f"Read {blank:,} gaps in {self.data.choice} as not chosen.")
-            counts = compact(np.nan_to_num(counts))
-        column.refuse(
-            (counts < 0) | (counts % 1 != 0), "but a choice is 0 or 1, true or false, or a count"
-        )
-        return counts
-
-    def _drop_unavailable(self, name: str) -> None:
-        column = self.column(name)
-        flags = column.numbers()
-        column.refuse(~(flags >= 0), "but availability is 0 or 1, true or false")
-        column.refuse((flags == 0) & (self.counts > 0), "yet that alternative was chosen")
-        why = "Left out {:,} unavailable alternatives.".format
-        self._select(flags > 0, why, "no alternative is available")
-        self.counts = self.counts[flags > 0]
-
-    def _group(self, labelled: bool) -> None:
+    def _group(self, *, by_id: bool) -> None:
         codes, ids = self._set_ids()
-        if labelled:
-            chosen = np.zeros(len(ids), bool)
-            chosen[codes[self.counts > 0]] = True
-            kept, name = chosen[codes], self.data.set_id or "row"
-            skipped = f"{(~chosen).sum():,} of {len(ids):,} sets"
-            self._select(
-                kept,
-                lambda _: f"Skipped {skipped} with no choice: {name} {some(ids[~chosen])}.",
-                f"no set has a choice in {self.data.choice}",
-            )
-            # Sets in order of id, so that a seed gives one split however the rows were sorted.
-            order = np.flatnonzero(chosen)[np.argsort(ranks(ids[chosen]))]
-            places = np.zeros(len(ids), np.int32)
-            places[order] = np.arange(len(order))
-            codes, ids, self.counts = places[codes[kept]], ids[order], self.counts[kept]
+        if by_id:
+            places = ranks(ids).astype(np.int32)
+            codes, ids = places[codes], ids[np.argsort(places)]
         if (codes[1:] < codes[:-1]).any():
-            order = np.argsort(codes, kind="stable")
-            self.rows, self.counts, self._in_place = self.rows[order], self.counts[order], False
-        sizes = np.bincount(codes)
-        self.set_ids, self.offsets = ids, np.concatenate([[0], np.cumsum(sizes)])
-        if sizes.max() > MAX_ALTERNATIVES:
-            raise LimitError(
-                f"{self.table.title}: {self._name_set(int(sizes.argmax()))} has {sizes.max():,} "
-                f"alternatives, and the limit is {MAX_ALTERNATIVES:,}"
-            )
+            self.rows, self._in_place = self.rows[np.argsort(codes, kind="stable")], False
+        self.set_ids: Array = ids
+        self.offsets: Array = np.concatenate([[0], np.cumsum(np.bincount(codes))])
 
     def _set_ids(self) -> Coded:
-        if self.data.set_id:
-            return required_ids(self.column(self.data.set_id))
+        if self.data.set_columns:
+            return joint_ids([self.column(name) for name in self.data.set_columns])
         size = len(self.data.alternatives)
         wide_rows, codes = np.unique(self.rows // size, return_inverse=True)
         return Coded(codes, np.array([self.table.label(row * size) for row in wide_rows]))
@@ -177,3 +167,16 @@ def required_ids(column: Column) -> Coded:
     if ids.values.dtype == object:
         column.refuse(np.equal(ids.values, None)[ids.codes], "but every row needs one")  # type: ignore[call-overload]
     return ids
+
+
+def joint_ids(columns: Sequence[Column]) -> Coded:
+    """An id for each combination of values, such as `7/2`, in order of first appearance."""
+    joint, *others = map(required_ids, columns)
+    for codes, values in others:
+        pairs = pa.array(joint.codes.astype(np.int64) * len(values) + codes).dictionary_encode()
+        lefts, rights = np.divmod(pairs.dictionary.to_numpy(), len(values))
+        named = zip(joint.values[lefts], values[rights], strict=True)
+        # A doubled slash in the last part keeps `1/2` and `3` apart from `1` and `2/3`.
+        ids = [f"{left}/{str(right).replace('/', '//')}" for left, right in named]
+        joint = Coded(pairs.indices.to_numpy(), np.array(ids, object))
+    return joint

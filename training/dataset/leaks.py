@@ -36,6 +36,8 @@ def find(
             same = context == keys
             if same[chosen].mean() >= _NEARLY_ALL and same[~chosen].mean() <= 0.5:
                 found[name] = f"it repeats the chosen alternative's {other}"
+            elif other == "id" and _names_a_loser(same, chosen, sizes):
+                found[name] = "it names an alternative of its set, and never the chosen one"
     return found
 
 
@@ -46,6 +48,12 @@ def refuse(found: dict[str, str], allowed: list[str]) -> None:
             f"{reasons}. Take out of the spec whatever is not known before the choice, or insist "
             f"with allow_leaks = {allowed + names} under [data]"
         )
+
+
+def _names_a_loser(same: Array, chosen: Array, sizes: Array) -> bool:
+    """As "second best" and "worst" do, in more sets than chance would allow."""
+    by_chance = (same / np.repeat(sizes, sizes)).sum()
+    return bool(same.sum() >= 0.9 * len(sizes) and by_chance >= 10 and not same[chosen].any())
 
 
 def _marking(values: Values, chosen: Array) -> str | None:

@@ -19,8 +19,12 @@ class ChoiceSets:
     alternative_columns: list[Array]  # by row
     context_columns: list[Array]  # by set
     counts: Array  # by row: how many times it was chosen
+    clicks: Array | None = None  # by row
+    weights: Array | None = None  # by set
     listed: Array  # by row: smaller comes first in the order as listed
     positions: Array | None  # by row: the display rank from 1, where the spec has `position`
+    users: Array | None = None  # by set: -1 for a stranger
+    times: Array | None = None  # by set
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -14,6 +14,7 @@ from choicerank.service.scoring.errors import InputError
 
 VALIDATION_SHARE = 0.1
 MIN_UNITS = 10
+MIN_GROUPS = 5
 _LEAST_OF_LATE = 0.25  # of the sets after a cut in time, this share is held out if it can be
 
 
@@ -44,10 +45,10 @@ class Splitter:
         groups_of = self._all if groups is None else np.unique(groups, return_inverse=True)[1]
         # Groups are numbered in a random order, which is the order that they are held out in.
         self._groups = np.random.default_rng(seed).permutation(groups_of.max() + 1)[groups_of]
-        units = {"choice sets" if groups is None else "groups": self._groups, "times": times}
-        for what, values in units.items():
-            if values is not None and len(np.unique(values)) < MIN_UNITS:
-                raise InputError(f"training needs at least {MIN_UNITS} different {what}")
+        units = [(self._all, MIN_UNITS, "choice sets"), (times, MIN_UNITS, "times")]
+        for values, fewest, what in *units, (groups, MIN_GROUPS, "groups"):
+            if values is not None and len(np.unique(values)) < fewest:
+                raise InputError(f"training needs at least {fewest} different {what}")
 
     def test(self, share: float) -> Split:
         if not 0 <= share <= 0.5:

@@ -1,8 +1,8 @@
 """The spec: which columns of a table mean what."""
 
+from choicerank.service.scoring.release.spec import Alternatives, Context, Data, Dialect, Spec
 from choicerank.training.spec.loading import load_dialect, load_spec
 from choicerank.training.spec.messages import suggestion
-from choicerank.training.spec.sections import Alternatives, Context, Data, Dialect, Spec
 
 __all__ = [
     "Alternatives",

@@ -10,9 +10,11 @@ from typing import Any
 import msgspec
 
 from choicerank.service.scoring.errors import InputError
+from choicerank.service.scoring.release.spec import Dialect, Spec
 from choicerank.training.spec.checks import check_spec
 from choicerank.training.spec.messages import explained
-from choicerank.training.spec.sections import Dialect, Spec
+
+TO_DO = "TO DO"  # the value of a key that a draft leaves to its user
 
 
 class _WithDialect(msgspec.Struct):
@@ -31,6 +33,7 @@ def load_spec(source: Spec | Mapping[str, Any] | Path | str) -> Spec:
         folder, plain = Path(source).parent, _parsed(Path(source), tomllib.loads)
     if isinstance(plain.get("example"), str):
         plain["example"] = _parsed(folder / plain["example"], json.loads)
+    _refuse_open_questions(plain)
     try:
         spec = msgspec.convert(msgspec.to_builtins(plain, enc_hook=_plain), Spec)
     except (msgspec.ValidationError, TypeError, ValueError) as error:
@@ -45,6 +48,14 @@ def load_dialect(**keys: str | None) -> Dialect:
         return msgspec.convert({"data": given}, _WithDialect).data
     except msgspec.ValidationError as error:
         raise explained(error) from None
+
+
+def _refuse_open_questions(plain: Mapping[str, Any]) -> None:
+    for section, entries in plain.items():
+        for key, value in entries.items() if isinstance(entries, Mapping) else ():
+            if isinstance(value, str) and value == TO_DO:
+                cause = "the table can be read in several ways: settle the TO DO at this line"
+                raise InputError(cause, f"{section}.{key}")
 
 
 def _plain(value: object) -> object:

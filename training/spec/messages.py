@@ -7,17 +7,26 @@ from difflib import get_close_matches
 from msgspec import Struct
 
 from choicerank.service.scoring.errors import InputError
-from choicerank.training.spec.sections import Alternatives, Context, Data, History, Spec
+from choicerank.service.scoring.release.spec import (
+    Alternatives,
+    Context,
+    Data,
+    History,
+    Outcomes,
+    Spec,
+)
 
 _SECTIONS: dict[str, type[Struct]] = {
     "data": Data,
     "alternatives": Alternatives,
     "context": Context,
+    "outcomes": Outcomes,
     "history": History,
 }
 _ALLOWED = {
     "alternatives.monotone": 'must be "increasing" or "decreasing" or "none" for each feature',
     "data.layout": 'must be "long" or "wide"',
+    "data.coding": 'must be "count", "id" or "place"',
     "data.decimal": 'must be "." or ","',
     "data.separator": "must be one ASCII character",
 }

@@ -1,9 +1,12 @@
 """A table from any source, read a column at a time."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from choicerank.service.scoring.errors import InputError
@@ -42,10 +45,25 @@ class Table:
     def names(self) -> list[str]:
         return [name for name, _ in self._columns]
 
+    @property
+    def distinct_names(self) -> list[str]:
+        """Of the columns that can be asked for by name."""
+        uses = Counter(self.names)
+        return [name for name in uses if name and uses[name] == 1]
+
     def drop(self, name: str) -> None:
         """Free a column that is no longer needed."""
         for at in reversed(self._places(name)):
             del self._columns[at]
+
+    def trim(self, start: int, stop: int) -> None:
+        """Keep only these rows."""
+
+        def sliced(read: Callable[[], pa.ChunkedArray]) -> pa.ChunkedArray:
+            return read()[start:stop]
+
+        self._columns = [(name, partial(sliced, read)) for name, read in self._columns]
+        self._labels = np.asarray(self._labels)[start:stop]
 
     def label(self, row: int) -> Any:
         return self._labels[row]

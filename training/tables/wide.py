@@ -25,13 +25,14 @@ class WideTable(Table):
         own = *own_features, data.position
         self._patterns = {name: data.columns.replace("{feature}", name) for name in own if name}
         self._patterns.pop(ALTERNATIVE, None)
-        if data.available:
-            self._patterns[data.available] = data.available
+        for pattern in data.available, data.choice, data.clicks:
+            if pattern and "{alternative}" in pattern:
+                self._patterns[pattern] = pattern
         expected = (each for name in self._patterns if name in self for each in self._sources(name))
         absent = ", ".join(each for each in expected if each not in wide)
-        self.notes = wide.notes + [f"Not in the table, so taken not to apply: {absent}."] * bool(
-            absent
-        )
+        self.notes = list(wide.notes)
+        if absent:
+            self.notes.append(f"Not in the table, so taken not to apply: {absent}.")
 
     def __len__(self) -> int:
         return len(self.wide) * self._size
@@ -55,14 +56,16 @@ class WideTable(Table):
 
     def chosen(self) -> Column:
         """1 on the row of the alternative that the file's row names."""
-        column = self.wide.column(self._data.choice)
+        if (name := str(self._data.choice)) in self._patterns:  # a 0/1 column for each alternative
+            return self.column(name)
+        column = self.wide.column(name)
         codes, levels = column.levels()
         meanings = [level_of(value) for value in self._data.alternatives.values()]
         chosen = levels[:, None] == np.array(meanings, dtype=object)
         if not chosen.any(0).all():
             unused = list(self._data.alternatives)[chosen.any(0).argmin()]
             column.refuse(
-                (~chosen.any(1) & (levels != ""))[codes],
+                (~chosen.any(1) & (levels != "") & (levels != level_of(self._data.none)))[codes],
                 f"which means no alternative, and {unused} is never chosen: check "
                 "data.alternatives, or leave such rows out with data.keep",
             )
@@ -73,7 +76,7 @@ class WideTable(Table):
         return [pattern.replace("{alternative}", each) for each in self._data.alternatives]
 
     def _locator(self, sources: list[str] | None = None) -> Callable[[int], str]:
-        names = sources or [self._data.choice] * self._size
+        names = sources or [str(self._data.choice)] * self._size
         return lambda row: f"{self.title}, row {self.label(row)}: {names[row % self._size]}"
 
     def _interleaved(self, name: str) -> Column:

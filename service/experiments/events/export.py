@@ -53,7 +53,7 @@ def export(database: Database, release: Release, folder: Path) -> Counter[str]:
         file.write(encode(first))
         file.writelines(map(encode, rows))
 
-    spec: dict[str, Any] = release.manifest.spec | {
+    spec: dict[str, Any] = msgspec.to_builtins(release.spec) | {
         "source": f"Bookings logged while serving {release.task}",
         "data": {"path": TABLE_FILE, **table.columns},
     }

@@ -167,7 +167,7 @@ def _check(store: Store, task: str, live: Live, pins: Sequence[Pin], force: bool
 
 
 def _unsent_fields(new: Manifest, today: Manifest) -> list[str]:
-    needed = ["history"] if "history" in new.spec and "history" not in today.spec else []
+    needed = ["history"] if new.spec and new.spec.history and not today.sources else []
     for part in ("context", "alternatives"):
         sent = {each.name: each for each in getattr(today.schema, part) if not each.derived}
         for feature in getattr(new.schema, part):

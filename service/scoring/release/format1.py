@@ -12,4 +12,6 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
         if feature.get("monotone") == "decreasing"
     ]
     price = decreasing[0] if len(decreasing) == 1 else None
-    return manifest | {"schema": schema | {"price": price}}
+    spec = manifest.get("spec") or None
+    sources = [spec["history"]["format"]] if spec and "history" in spec else []
+    return manifest | {"schema": schema | {"price": price}, "spec": spec, "sources": sources}

@@ -17,6 +17,7 @@ from choicerank.service.scoring.release.manifest import (
     Manifest,
     Runtime,
 )
+from choicerank.service.scoring.release.spec import Spec
 
 
 class _Header(msgspec.Struct):
@@ -51,6 +52,12 @@ class Release:
         self._runtime = runtime or ("torchscript" if self._has_torchscript else "onnx")
         self._stages: dict[str, Stage] = {}
         self._models: dict[str, Model] = {}
+
+    @property
+    def spec(self) -> Spec:
+        if self.manifest.spec is None:
+            raise ReleaseError(f"the release {self.folder} does not say how to read a table")
+        return self.manifest.spec
 
     def read(self, name: str) -> bytes:
         """A file of the release, exactly as it was published."""

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from choicerank.service.scoring.engine.prices import PriceLimits
 from choicerank.service.scoring.release.schema import Schema
+from choicerank.service.scoring.release.spec import Spec
 
 FORMAT = 2
 MANIFEST_FILE = "manifest.json"
@@ -36,7 +37,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     default_model: str
     models: dict[str, ModelEntry]
     baselines: dict[str, dict[str, float]] = {}
-    spec: dict[str, Any] = {}  # as trained, less its path: tells `predict` how to read a file
+    spec: Spec | None = None  # as trained, less its paths: tells `predict` how to read a file
+    sources: tuple[str, ...] = ()  # of its derived features, in the order that they run
     source: str = ""  # the credit for the data
     settings: dict[str, Any] = {}
     data_fingerprint: str = ""

@@ -1,14 +1,16 @@
 """The fields that a release reads, and where they sit in its input matrix.
 
 A choice set is one float64 matrix with a row for each alternative: its own features in order,
-then the context's, repeated on every row. All further transforms are in the exported graph.
+then the context's, repeated on every row. Derived features come last in both parts.
 """
 
-from typing import Any, Literal
+from collections.abc import Container
+from typing import Any, Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-Kind = Literal["numeric", "categorical", "date", "list"]
+Kind = Literal["numeric", "categorical", "date", "list", "item"]
 Direction = Literal["increasing", "decreasing"]
 
 
@@ -27,12 +29,14 @@ class Feature(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     kind: Kind
     optional: bool = False
-    derived: bool = False  # computed from the user's history, so callers do not send it
+    derived: bool = False  # by a source, so callers do not send it
     levels: tuple[str, ...] = ()  # of a category or list, normalised, most frequent first
     separator: str = "|"  # of a list
     summary: Summary | None = None  # of a number or date
     period: float | None = None
     monotone: Direction | None = None
+    unit: str | None = None
+    expression: str | None = None  # JMESPath, which computes it from a nested offer
 
     @property
     def width(self) -> int:
@@ -43,6 +47,7 @@ class Schema(Struct, frozen=True, kw_only=True, omit_defaults=True):
     alternatives: tuple[Feature, ...]
     context: tuple[Feature, ...] = ()
     price: str | None = None  # the numeric feature of alternatives that has this role
+    id_field: str = "id"  # what the log calls an offer's id
     example: dict[str, Any] | None = None  # a request that the spec gave
 
     @property
@@ -52,6 +57,11 @@ class Schema(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def width(self) -> int:
         return sum(feature.width for feature in self.features)
+
+    def only(self, names: Container[str]) -> Self:
+        own = tuple(each for each in self.alternatives if each.name in names)
+        shared = tuple(each for each in self.context if each.name in names)
+        return replace(self, alternatives=own, context=shared)
 
     def columns(self) -> dict[str, range]:
         """The matrix columns of each feature."""

@@ -7,6 +7,6 @@ from choicerank.service.scoring.sources.trivago.reader import HistoryReader
 
 
 def reader_for(release: Release, max_alternatives: int = MAX_ALTERNATIVES) -> RequestReader:
-    if release.manifest.spec.get("history"):
+    if release.manifest.sources:
         return HistoryReader(release.schema, Catalogue.load(release.read), max_alternatives)
     return RequestReader(release.schema, max_alternatives, release.manifest.price_limits)

@@ -130,7 +130,9 @@ def test_a_near_miss_is_harmless_beside_the_real_field():
 def test_a_misspelt_context_is_noticed_where_none_is_required():
     day = Feature(name="day", kind="numeric", optional=True)
     lenient = RequestReader(Schema(alternatives=SCHEMA.alternatives, context=(day,)))
-    assert lenient.convert({"alternatives": [{"id": 1, "price": 2}]}).ids == [1,]
+    assert lenient.convert({"alternatives": [{"id": 1, "price": 2}]}).ids == [
+        1,
+    ]
     with pytest.raises(InputError, match="'Context'"):
         lenient.convert({"Context": {"day": 1}, "alternatives": []})
 

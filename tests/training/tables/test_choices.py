@@ -43,7 +43,7 @@ def test_sets_may_be_scattered_through_the_file():
         (changed(9, price="cheap"), "row 9: price is 'cheap', which is not a number"),
         (changed(9, price=np.inf), "row 9: price is 'inf', but a number must be finite"),
         (changed(9, city="Rome"), r"city varies within search_id 002 \(rows 8 and 9\)"),
-        (changed(9, check_in=None), "check_in varies within search_id 002"),
+        (changed(9, check_in="2020-01-01"), "check_in varies within search_id 002"),
         (changed(9, offer="H3"), r"offer H3 appears twice in search_id 002 \(rows 9 and 11\)"),
         (changed(9, search_id=" "), "row 9: search_id is ' ', but every row needs one"),
         (changed(9, booked=-1), "row 9: booked is '-1', but a choice is"),
@@ -125,11 +125,11 @@ def test_display_order_is_a_pull_or_a_feature():
     frame = searches().assign(position=[3, 0, 2, 1] * 60)
     as_pull = encoded(load(frame, position="position"))
     assert as_pull.positions[:4].tolist() == as_pull.listed[:4].tolist() == [4, 1, 3, 2]
-    keys = spec_keys()
+    keys = spec_keys(position="position")
     keys["alternatives"]["numeric"].append("position")
     as_feature = encoded(load_choices(load_spec(keys), frame))
     assert as_feature.positions is None
-    assert as_feature.listed[:4].tolist() == [3, 0, 2, 1]
+    assert as_feature.listed[:4].tolist() == [4, 1, 3, 2]
     assert encoded(load(frame)).listed[:4].tolist() == [0, 1, 2, 3]
 
 

@@ -106,7 +106,7 @@ def server(tmp_path_factory):
 
 @given(st.sampled_from(["csv", "decimal", "float32", "binary"]), SPELLINGS)
 def test_rank_gives_each_level_the_share_that_it_has_in_the_file(server, task, spell):
-    answer = server.client.post("/rank", content=body(GRADES, spell), headers={"x-task": task})
+    answer = server.client.post(f"/rank/{task}", content=body(GRADES, spell))
     assert "warnings" not in answer.json()
     found = [each["probability"] for each in answer.json()["ranking"]]
     assert found == pytest.approx(SHARES, abs=0.03)

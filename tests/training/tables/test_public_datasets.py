@@ -1,5 +1,6 @@
 """`init`, then `train`, on real data."""
 
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -13,10 +14,7 @@ from choicerank.training.spec import load_spec
 from tests.training.tables.tables import encoded
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "datasets"
-CONFIRM_CODES = (
-    "# alternatives = { TRAIN = 1, SM = 2, CAR = 3 }",
-    "alternatives = { TRAIN = 1, SM = 2, CAR = 3 }",
-)
+CONFIRM_CODES = '"TO DO"  # perhaps ', ""
 KEEP_STATED = "[data]", "[data]\nkeep = { SP = [1] }"
 
 # Set id, choice, position and group; the columns left out; the one edit; and the NLL that an
@@ -25,14 +23,14 @@ DRAFTS = {
     "itinerary": (("individual", "choice", None, None), ["alternative"], None, 2.449),
     "expedia": (
         ("srch_id", "booking_bool", "position", None),
-        ["prop_id", "srch_destination_id", "click_bool", "gross_bookings_usd"],
+        ["srch_destination_id", "gross_bookings_usd"],
         None,
         2.678,
     ),
     "hotel_rooms": (("Booking_ID", "Purchase", None, None), [], None, 1.555),
     # Larch's published log-likelihood, for each passenger.
     "arc": (("id_case", "choice", None, None), ["id_alt"], None, 777_770.07 / 235_198),
-    "apollo_mode": ((None, "choice", None, "ID"), [], KEEP_STATED, 0.811),
+    "apollo_mode": ((None, "choice", None, "ID"), ["SP_task"], KEEP_STATED, 0.811),
     "swissmetro": ((None, "CHOICE", None, "ID"), ["SP"], CONFIRM_CODES, 0.784),
 }
 
@@ -55,7 +53,7 @@ def test_a_draft_trains(shared_data, tmp_path, name):
 
 
 def test_train_refuses_expedias_leaks_by_name(shared_data, tmp_path):
-    keys = load_spec(EXAMPLES / "expedia.toml").to_dict()
+    keys = tomllib.loads((EXAMPLES / "expedia.toml").read_text())
     keys["alternatives"]["numeric"] += ["click_bool", "gross_bookings_usd"]
     with pytest.raises(InputError, match=r"click_bool gives the choice away.*gross_bookings_usd"):
         choicerank.train(keys, data=shared_data / "expedia.csv.gz", store=tmp_path, models=["mnl"])
@@ -66,7 +64,7 @@ def test_train_refuses_expedias_leaks_by_name(shared_data, tmp_path):
     ("name", "sets"),
     [
         ("itinerary", 615),
-        ("expedia", 412 - 131),
+        ("expedia", 412),
         ("hotel_rooms", 1315),
         ("arc", 105),
         ("apollo_mode", 7000),

@@ -42,9 +42,9 @@ def test_paths_are_relative_to_the_file_and_stay_out_of_the_release(tmp_path):
     assert spec.example == {"alternatives": []}
     price, hour = spec.alternatives.features()
     assert (price.monotone, hour.period) == ("decreasing", 24)
-    stored = json.dumps(spec.to_dict())
+    stored = msgspec.json.encode(spec.portable()).decode()
     assert tmp_path.name not in stored
-    assert load_spec(json.loads(stored)).to_dict() == spec.to_dict()
+    assert load_spec(json.loads(stored)) == spec.portable()
 
 
 def with_value(key, value, keys=None):
@@ -117,8 +117,8 @@ def test_any_spec_gives_a_clear_error_or_a_servable_schema(table, edits):
         with_value(key, edits[key], keys)
     with suppress(InputError):
         spec = load_spec(keys)
-        stored = msgspec.json.decode(msgspec.json.encode(spec.to_dict()))
+        stored = msgspec.json.decode(msgspec.json.encode(spec.portable()))
         sets = encoded(load_choices(spec))
         RequestReader(sets.schema)
         assert len(sets.alternative_columns + sets.context_columns) == sets.schema.width
-        assert stored == spec.to_dict()
+        assert load_spec(stored) == spec.portable()

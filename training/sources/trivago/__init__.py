@@ -9,7 +9,6 @@ from choicerank.service.scoring.release.loader import Release
 from choicerank.service.scoring.sources.trivago.catalogue import Catalogue
 from choicerank.training.sources.trivago.log import Log
 from choicerank.training.sources.trivago.table import SET_ID, blocks, clickouts, skip_notes
-from choicerank.training.spec import load_spec
 from choicerank.training.tables.files import Source, open_table
 
 
@@ -18,7 +17,7 @@ def table_for(release: Release, data: Source) -> Source:
 
     A table that is prepared already is returned as it is. `attrs["notes"]` lists what was skipped.
     """
-    table = open_table(data, load_spec(release.manifest.spec).data)
+    table = open_table(data, release.spec.data)
     if SET_ID in table and "action_type" not in table:
         return data
     log, skipped = Log(table), Counter[str]()

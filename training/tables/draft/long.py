@@ -1,102 +1,189 @@
-"""Which columns of a long table are its set id, its choice and the other keys."""
+"""Which columns of a long table are its set and its choice.
 
-from collections.abc import Iterable
+Each way to cut the rows into sets is tried with each way to read a column as the choice. A pair
+proves itself by marking about one row in each set.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
 
 import numpy as np
+from scipy.stats import binom
 
+from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.requests.request import MAX_ALTERNATIVES
-from choicerank.training.dataset.choices import DISPLAY_ORDER
 from choicerank.training.tables.draft import names
-from choicerank.training.tables.draft.profile import Profile
+from choicerank.training.tables.draft.layout import Layout, toml_value
+from choicerank.training.tables.draft.profile import Profile, Sets
 
-_MIN_GROUPS = 20  # fewer cannot be split three ways
-
-
-def named_outcomes(columns: Iterable[Profile]) -> list[Profile]:
-    """The likeliest first."""
-    named = [each for each in columns if names.outcome_rank(each.name) is not None]
-    return sorted(named, key=lambda each: names.outcome_rank(each.name) or 0)
+_PROOF = 0.75  # of the sets with a choice hold exactly one
+_CLEAR_GAP = 0.1  # in that share, by which one choice column rules another out
+_MOST_PAIRED = 8  # columns that are tried in pairs
 
 
-def single_choice_share(sets: Profile, choice: Profile) -> float:
-    """The share of the sets that hold one chosen row among several."""
-    codes = sets.levels.codes
-    chosen = np.bincount(codes, weights=choice.counts)
-    return float(((chosen == 1) & (np.bincount(codes) > 1)).mean())
+@dataclass(eq=False)
+class Reading:
+    sets: Sets
+    choice: Profile
+    marks: Array  # the chosen rows
+    keys: dict[str, Any]  # that make training read the choice so
+    question: str | None = None  # about `chosen`
+
+    @cached_property
+    def single_share(self) -> float:
+        chosen = self.sets.count(self.marks)[self.sets.sizes > 1]
+        return float((chosen == 1).sum() / max(1, (chosen > 0).sum()))
+
+    @property
+    def booked_share(self) -> float:
+        return float((self.sets.count(self.marks) > 0).mean())
+
+    def is_proven(self) -> bool:
+        """Rare choices fall one to a set however rows are cut, so the sets need evidence too."""
+        sizes = self.sets.sizes
+        by_chance = binom.pmf(1, sizes, self.marks.mean())[sizes > 1]
+        singles = (self.sets.count(self.marks)[sizes > 1] == 1).sum()
+        beyond_chance = singles - by_chance.sum() > 3 * (by_chance @ (1 - by_chance)) ** 0.5
+        has_evidence = beyond_chance or self.sets.together > 0.9 or _is_named(self.sets)
+        return self.single_share >= _PROOF and bool(has_evidence)
 
 
-def set_and_choice(
-    columns: list[Profile], set_id: Profile | None, choice: Profile | None
-) -> tuple[Profile, Profile] | None:
-    named = [choice] if choice else named_outcomes(columns)
-    choices = [each for each in named if each.counts is not None and each.counts.any()][:1]
-    pairs = [
-        (sets, chosen)
-        for sets in ([set_id] if set_id else filter(_could_be_sets, columns))
-        for chosen in choices or (each for each in columns if each.binary)
-        if sets is not chosen and (choices or single_choice_share(sets, chosen) > 0.6)
+def set_candidates(columns: list[Profile]) -> list[Sets]:
+    singles = [Sets(each) for each in columns if each.complete and each.distinct > 1]
+    labels = [each for each in singles if each.columns[0].counts is not None or _is_text(each)]
+    labels.sort(key=lambda each: (not _is_named(each), _changes(each)))
+    paired = [each.columns[0] for each in labels[:_MOST_PAIRED]]
+    pairs = [Sets(*pair) for pair in combinations(sorted(paired, key=columns.index), 2)]
+    # A pair must cut finer than its parts, or one of them would do.
+    finer = [each for each in pairs if len(each.sizes) > max(c.distinct for c in each.columns)]
+    return [each for each in singles + finer if 1 < each.sizes.max() <= MAX_ALTERNATIVES]
+
+
+def proven_layout(
+    candidates: list[Sets], choices: list[Profile], columns: list[Profile], *, named: bool
+) -> tuple[Layout, Sets] | None:
+    """`named` says that `choices` are called such, the likeliest first. Others must be flags."""
+    readings = [
+        reading
+        for choice in choices
+        for sets in candidates
+        if choice not in sets.columns
+        for reading in (_readings(sets, choice, columns) if named else _flags(sets, choice))
+        if reading.is_proven() and (named or _could_be_unnamed_choice(reading))
     ]
-    return max(pairs, key=lambda pair: _fit(pair[0], pair[1], columns), default=None)
+    if not readings:
+        return None
+    if named:
+        readings = [each for each in readings if each.choice is readings[0].choice]
+    fits = {sets: set_fit(sets, columns) for sets in {each.sets for each in readings}}
+    best = max(readings, key=lambda each: _choice_fit(each) + fits[each.sets])
+    rivals = [
+        each
+        for each in readings
+        if each.sets is best.sets and _choice_fit(each) > _choice_fit(best) - _CLEAR_GAP
+    ]
+    return _layout(best, rivals), best.sets
 
 
-def _could_be_sets(column: Profile) -> bool:
-    sizes = np.bincount(column.levels.codes)
-    return column.complete and len(sizes) > 1 and 1 < sizes.max() <= MAX_ALTERNATIVES
+def stated_layout(
+    candidates: list[Sets], choice: str | None, columns: list[Profile], *, given: bool
+) -> tuple[Layout, Sets] | None:
+    """With no proof, as where the choice is a count: the sets must be given, or called such."""
+    usable = [each for each in candidates if given or (_is_named(each) and len(each.columns) == 1)]
+    if not usable:
+        return None
+    sets = max(usable, key=lambda each: set_fit(each, columns))
+    return Layout({"set_id": _set_id(sets), "choice": choice}), sets
 
 
-def _fit(sets: Profile, choice: Profile, columns: list[Profile]) -> float:
-    """Sets hold one choice each, share their context, and mostly sit together in the file."""
-    codes = sets.levels.codes
-    sizes, chosen = np.bincount(codes), np.bincount(codes, weights=choice.counts)
-    alone = ((chosen == 1) & (sizes > 1)).sum() / (chosen > 0).sum() + 0.25 * (chosen > 0).mean()
-    alone += 0.5 * (chosen == 1).mean()  # which counts where most sets have a single row
-    accompanied = (sizes > 1).mean()
-    shared = np.mean([each.constant_within(sets) for each in columns])
-    together = len(sizes) / (1 + np.count_nonzero(codes[1:] != codes[:-1]))
-    named = 0.5 * names.has(sets.name, names.SET) + 0.25 * names.is_key(sets.name)
-    dated = sets.column.kind() == "date"
-    return float(alone + accompanied * (1 + shared + 0.5 * together) + named - 0.5 * dated)
+def set_fit(sets: Sets, columns: list[Profile]) -> float:
+    """Sets hold several rows, share their context, and mostly sit together in the file."""
+    shared = np.mean([sets.shares(each) for each in columns])
+    accompanied = (sets.sizes > 1).mean()
+    is_date = any(each.column.kind() == "date" for each in sets.columns)
+    tie_breakers = 0.5 * _is_named(sets) - 0.5 * is_date - 0.5 * len(sets.columns)
+    return float(accompanied * (1 + shared + 0.5 * sets.together) + tie_breakers)
 
 
-def other_keys(columns: list[Profile], sets: Profile, choice: Profile) -> dict[str, str]:
-    rest = [each for each in columns if each is not sets and each is not choice]
-    ranks = [each for each in rest if DISPLAY_ORDER.fullmatch("_".join(names.words(each.name)))]
-    candidates = {
-        "alternative_id": (
-            each
-            for each in sorted(rest, key=lambda each: -_id_likeness(each))
-            if each not in ranks and _id_likeness(each) and each.unique_within(sets)
-        ),
-        "position": (
-            each
-            for each in ranks
-            if each.counts is not None and each.complete and not each.constant_within(sets)
-        ),
-        "group": (
-            each
-            for each in rest
-            if names.is_person(each.name)
-            and is_group(each, sets.distinct)
-            and each.constant_within(sets)
-        ),
-        "available": (
-            each
-            for each in rest
-            if names.is_availability(each.name) and each.binary and each.complete
-        ),
-    }
-    found = {key: next(each, None) for key, each in candidates.items()}
-    return {key: column.name for key, column in found.items() if column}
+def _choice_fit(reading: Reading) -> float:
+    return 2 * reading.single_share + reading.booked_share
 
 
-def is_group(column: Profile, sets: int) -> bool:
-    return column.complete and _MIN_GROUPS <= column.distinct < sets
+def _readings(sets: Sets, choice: Profile, columns: list[Profile]) -> Iterator[Reading]:
+    if choice.binary or len(choice.values()) == 1:
+        yield from _flags(sets, choice)
+    elif by_id := list(_ids(sets, choice, columns)):
+        yield by_id[0]
+    elif choice.distinct == 2:
+        yield from _flags(sets, choice)
+    elif choice.counts is not None and sets.numbers_rows(choice):
+        best = int(choice.counts.min())
+        question = f"{choice.name} ranks each set. If {best} is the best, write {best}."
+        yield Reading(sets, choice, choice.counts == best, {"chosen": best}, question)
+    elif choice.counts is not None:
+        yield Reading(sets, choice, choice.counts > 0, {})
 
 
-def _id_likeness(column: Profile) -> int:
-    text, key = column.column.kind() == "categorical", names.is_key(column.name)
-    named = names.has(column.name, names.ALTERNATIVE)
-    if text:
-        return 1 + 2 * key + named
-    bare = named and len(names.words(column.name)) == 1
-    return 2 + named if column.counts is not None and (key or bare) else 0
+def _flags(sets: Sets, choice: Profile) -> Iterator[Reading]:
+    if choice.binary and choice.counts is not None:
+        yield Reading(sets, choice, choice.counts > 0, {})
+    elif choice.distinct == 2:
+        for code, level in enumerate(choice.levels.values):
+            if level not in ("", "0"):
+                marks = choice.levels.codes == code
+                yield Reading(sets, choice, marks, {"chosen": toml_value(level)})
+
+
+def _ids(sets: Sets, choice: Profile, columns: list[Profile]) -> Iterator[Reading]:
+    """The choice names an alternative: on every row of its set, or on the first alone."""
+    named = choice.levels.expanded()
+    on_first_rows = set(choice.levels.values[np.unique(choice.levels.codes[sets.places > 0])])
+    if not (sets.shares(choice) or on_first_rows <= {"", "0"}):
+        return
+    answers = named[sets.first_rows][sets.codes]
+    for each in columns:
+        overlaps = each is not choice and not set(each.values()).isdisjoint(choice.values())
+        if overlaps and sets.tells_apart(each):
+            marks = each.levels.expanded() == answers
+            if (sets.count(marks) == 1).mean() > 0.5:
+                yield Reading(sets, choice, marks, {"coding": "id", "alternative_id": each.name})
+    if choice.counts is not None and choice.counts.max() <= sets.sizes.max() and sets.together == 1:
+        marks = choice.counts[sets.first_rows][sets.codes] == sets.places + 1
+        yield Reading(sets, choice, marks, {"coding": "place"})
+
+
+def _could_be_unnamed_choice(reading: Reading) -> bool:
+    """A flag that always marks the same place is a label, and a rare one is any feature."""
+    return reading.booked_share > 0.5 and len(np.unique(reading.sets.places[reading.marks])) > 1
+
+
+def _layout(best: Reading, rivals: list[Reading]) -> Layout:
+    layout = Layout({"set_id": _set_id(best.sets), "choice": best.choice.name} | best.keys)
+    if len(options := list(dict.fromkeys(each.choice.name for each in rivals))) > 1:
+        layout.questions["choice"] = f"Which is the choice: {', '.join(options)}?"
+    elif len(rivals) > 1:
+        values = " or ".join(best.choice.values())
+        layout.questions["chosen"] = f"Which value of {best.choice.name} means chosen: {values}?"
+    if best.question:
+        layout.questions["chosen"] = best.question
+    return layout
+
+
+def _set_id(sets: Sets) -> str | list[str]:
+    first, *others = (each.name for each in sets.columns)
+    return [first, *others] if others else first
+
+
+def _is_named(sets: Sets) -> bool:
+    return any(names.is_set(each.name) for each in sets.columns)
+
+
+def _is_text(sets: Sets) -> bool:
+    return sets.columns[0].is_text
+
+
+def _changes(sets: Sets) -> int:
+    return int(np.count_nonzero(sets.codes[1:] != sets.codes[:-1]))

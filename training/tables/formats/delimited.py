@@ -29,6 +29,7 @@ from choicerank.training.tables.column import is_text
 from choicerank.training.tables.formats.header import SAMPLE_ROWS, header_row
 from choicerank.training.tables.formats.limits import check_blank_lines
 from choicerank.training.tables.formats.streams import text_lines
+from choicerank.training.tables.margins import without_margins
 from choicerank.training.tables.notation import Notation, how_to_state
 from choicerank.training.tables.table import Table
 
@@ -69,7 +70,7 @@ def read(path: Path, dialect: Dialect) -> Table:
                 raise InputError(f"{path.name}, row {header + row + 1} leaves a quote open")
         if not used.all():
             used |= pc.utf8_is_space(column).fill_null(True).to_numpy() == 0
-    return Table(
+    table = Table(
         path.name,
         [
             (name, partial(_restored, column, used))
@@ -78,6 +79,7 @@ def read(path: Path, dialect: Dialect) -> Table:
         np.flatnonzero(used) + header + 1,
         Notation.of_text(dialect, separator, cells[:SAMPLE_ROWS].columns),
     )
+    return without_margins(table)
 
 
 def _sniffed_separator(sample: list[str]) -> str:

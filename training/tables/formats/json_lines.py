@@ -1,6 +1,7 @@
 """JSON Lines: an object on each line."""
 
 import json
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,7 @@ from choicerank.training.tables.table import Table
 
 
 def read(path: Path, dialect: Dialect) -> Table:
-    check_blank_lines(path, columns=1)
-    records = {}
-    with text_lines(path, dialect.encoding) as lines:
-        for number, line in enumerate(lines, start=1):
-            if line.strip():
-                records[number] = _record(line, f"{path.name}, row {number}")
+    records = dict(read_records(path, dialect))
     names = dict.fromkeys(name for record in records.values() for name in record)
 
     def cells(name: str) -> pa.ChunkedArray:
@@ -31,6 +27,15 @@ def read(path: Path, dialect: Dialect) -> Table:
 
     columns = [(name, partial(cells, name)) for name in names]
     return Table(path.name, columns, list(records), Notation(dialect))
+
+
+def read_records(path: Path, dialect: Dialect) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each line's number and object."""
+    check_blank_lines(path, columns=1)
+    with text_lines(path, dialect.encoding) as lines:
+        for number, line in enumerate(lines, start=1):
+            if line.strip():
+                yield number, _record(line, f"{path.name}, row {number}")
 
 
 def _record(line: str, where: str) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Parquet: one file, or a folder of them, as Spark and warehouses export."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import dataset, parquet
@@ -54,6 +55,15 @@ def read_folder(path: Path, dialect: Dialect) -> Table:
         return parts.to_table({name: dataset.field(name)})
 
     return _table(path, dialect, parts.schema.names, parts.count_rows(), read_column)
+
+
+def read_records(path: Path, _: Dialect) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row's number and fields, of a file or a folder."""
+    parts = dataset.dataset(
+        path.resolve(), format="parquet", filesystem=LocalFileSystem(), partitioning="hive"
+    )
+    batches = parts.to_batches(batch_size=1000, batch_readahead=1, fragment_readahead=1)
+    return enumerate((row for batch in batches for row in batch.to_pylist()), start=1)
 
 
 def write(table: pa.Table, stream: pa.NativeFile) -> None:

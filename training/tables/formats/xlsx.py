@@ -15,6 +15,7 @@ from choicerank.training.spec import Dialect, suggestion
 from choicerank.training.tables.formats.cells import as_text, cells_of
 from choicerank.training.tables.formats.header import SAMPLE_ROWS, filled, header_row, is_filled
 from choicerank.training.tables.formats.limits import check_cells, check_unpacked_size
+from choicerank.training.tables.margins import without_margins
 from choicerank.training.tables.notation import Notation
 from choicerank.training.tables.table import Table
 
@@ -43,7 +44,7 @@ def read(path: Path, dialect: Dialect) -> Table:
     )
     if len(sheets) > 1 and not dialect.sheet:
         table.notes.append(f"Read only the sheet {title} of {len(sheets)}: see data.sheet.")
-    return table
+    return without_margins(table)
 
 
 def _sheet_with_the_table(sheets: dict[str, Any], wanted: str | None) -> tuple[str, Iterator[Any]]:

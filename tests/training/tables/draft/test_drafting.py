@@ -53,7 +53,7 @@ def test_a_long_table(draft):
             "numeric": ["price", "review"],
             "categorical": ["offer", "chain"],
             "lists": {"extras": "|"},
-            "monotone": {"price": "decreasing"},
+            "price": "price",
         },
         "context": {"categorical": ["city"], "dates": ["check_in"]},
     }
@@ -99,7 +99,7 @@ def test_a_wide_table_whose_choice_is_a_name(draft, pattern):
 
 def test_codes_are_not_guessed_silently(draft):
     _, text, output = draft(trips([1, 2, 3], "{mode}.{feature}"))
-    assert "# alternatives = { car = 1, night_bus = 2, rail = 3 }" in text
+    assert "{ car = 1, night_bus = 2, rail = 3 }" in text
     with pytest.raises(InputError, match=r"data\.alternatives"):
         load_spec(output)
 
@@ -114,7 +114,7 @@ def test_a_bad_cell_is_named_in_the_draft(draft):
 
 def test_it_asks_where_it_cannot_tell(draft):
     frame = searches().assign(sales=[0, 3, 9, 2] * 60).drop(columns="booked")
-    with pytest.raises(InputError, match="--set-id and --choice"):
+    with pytest.raises(InputError, match=r"--choice, and .* --set-id"):
         draft(frame)
     assert draft(frame, "--choice", "Sales")[0]["data"]["set_id"] == "search_id"
 

@@ -1,11 +1,10 @@
-"""The sections of a spec, and the type of each key."""
+"""The sections of a spec, and the type of each key. A release keeps the spec it was trained on."""
 
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import msgspec
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
@@ -40,10 +39,18 @@ class Dialect(_Section, frozen=True, kw_only=True):
 class Data(Dialect, frozen=True, kw_only=True):
     path: Name | None = None
     layout: Literal["long", "wide"] = "long"
-    set_id: Name | None = None
+    offers: Name | None = None  # a row is a search, and this field holds its array of offers
+    set_id: Name | Annotated[list[Name], Meta(min_length=1)] | None = None
     alternative_id: Name | None = None
-    choice: Name
+    choice: Name | None = None
+    chosen: Value | None = None  # the value of `choice` that marks the chosen row
+    coding: Literal["count", "id", "place"] | None = None  # of `choice`
+    none: Value | None = None  # the alternative that stands for booking nothing
+    clicks: Name | None = None
+    weight: Name | None = None
+    unbooked_rate: Annotated[float, Meta(gt=0, le=1)] = 1.0  # at which such searches were sampled
     group: Name | None = None
+    user: Name | None = None
     time: Name | None = None
     test_from: float | str | None = None
     position: Name | None = None
@@ -52,6 +59,19 @@ class Data(Dialect, frozen=True, kw_only=True):
     allow_leaks: list[Name] = []
     alternatives: dict[Name, Value] = {}
     columns: str = "{feature}_{alternative}"
+
+    @property
+    def set_columns(self) -> list[str]:
+        return [self.set_id] if isinstance(self.set_id, str) else self.set_id or []
+
+
+class Outcomes(Dialect, frozen=True, kw_only=True):
+    """A second table, with a row for each booking, click or cancellation."""
+
+    path: Name | None = None
+    set_id: Name | Annotated[list[Name], Meta(min_length=1)]
+    alternative_id: Name
+    event: Name | None = None
 
 
 class Context(_Section, frozen=True, kw_only=True):
@@ -62,6 +82,7 @@ class Context(_Section, frozen=True, kw_only=True):
     cyclic: dict[Name, Period] = {}
     optional: list[Name] = []
     derived: list[Name] = []
+    units: dict[Name, Name] = {}
 
     def features(self) -> tuple[Feature, ...]:
         """As declared: without the levels and summaries that training rows add."""
@@ -81,21 +102,27 @@ class Context(_Section, frozen=True, kw_only=True):
             derived=name in self.derived,
             separator=self.lists.get(name, "|"),
             period=self.cyclic.get(name),
+            unit=self.units.get(name),
         )
 
 
 class Alternatives(Context, frozen=True, kw_only=True):
     price: Name | None = None  # it is monotone unless `monotone` says "none"
     monotone: dict[Name, Literal["increasing", "decreasing", "none"]] = {}
+    items: list[Name] = []  # ids with any number of levels, known by their record
+    computed: dict[Name, Name] = {}  # the JMESPath expression of each
+
+    def features(self) -> tuple[Feature, ...]:
+        return (*super().features(), *(self._feature(name, "item") for name in self.items))
 
     def _feature(self, name: str, kind: Kind) -> Feature:
         direction = self.monotone.get(name, "decreasing" if name == self.price else "none")
-        feature = super()._feature(name, kind)
+        feature = replace(super()._feature(name, kind), expression=self.computed.get(name))
         return feature if direction == "none" else replace(feature, monotone=direction)
 
 
 class History(_Section, frozen=True, kw_only=True):
-    format: Literal["trivago"]
+    format: Name  # of the action log, which is also the name of its source
     files: list[Name] = []
 
 
@@ -106,14 +133,18 @@ class Spec(_Section, frozen=True, kw_only=True):
     data: Data
     alternatives: Alternatives
     context: Context = field(default_factory=Context)
+    outcomes: Outcomes | None = None
     history: History | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data that `load_spec` takes back, with no path of the machine that trained."""
-        history = self.history and replace(self.history, files=list(self.attachments()))
-        portable = replace(self, data=replace(self.data, path=None), history=history, example=None)
-        plain: dict[str, Any] = msgspec.to_builtins(portable)
-        return plain
+    def portable(self) -> Self:
+        """With no path of the machine that trained."""
+        return replace(
+            self,
+            data=replace(self.data, path=None),
+            outcomes=self.outcomes and replace(self.outcomes, path=None),
+            history=self.history and replace(self.history, files=list(self.attachments())),
+            example=None,
+        )
 
     def attachments(self) -> dict[str, Path]:
         """The files that travel in the release."""
@@ -122,6 +153,14 @@ class Spec(_Section, frozen=True, kw_only=True):
 
     def relative_to(self, folder: Path) -> Self:
         """With its paths taken from this folder."""
-        data = replace(self.data, path=self.data.path and str(folder / self.data.path))
-        files = [str(folder / file) for file in self.history.files] if self.history else []
-        return replace(self, data=data, history=self.history and replace(self.history, files=files))
+
+        def located(path: str | None) -> str | None:
+            return path and str(folder / path)
+
+        outcomes, history = self.outcomes, self.history
+        return replace(
+            self,
+            data=replace(self.data, path=located(self.data.path)),
+            outcomes=outcomes and replace(outcomes, path=located(outcomes.path)),
+            history=history and replace(history, files=[str(folder / f) for f in history.files]),
+        )
