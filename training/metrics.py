@@ -1,11 +1,13 @@
 """How well probabilities, or a bare ordering, predict the choices made."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.training.dataset.sets import ChoiceSets
+from choicerank.training.objective import Objective
 from choicerank.training.report.evidence import METRICS, SetScores
 
 _LEAST_PROBABILITY = 1e-12
@@ -22,7 +24,14 @@ class Outcomes:
     @classmethod
     def of(cls, data: ChoiceSets, sets: Array) -> "Outcomes":
         rows = data.rows(sets)
-        return cls(data.counts[rows].astype(np.float64), data.sizes(sets), data.listed[rows])
+        return cls(data.targets(sets).astype(np.float64), data.sizes(sets), data.listed[rows])
+
+    @cached_property
+    def objective(self) -> Objective:
+        return Objective.of_sizes(self.counts, self.sizes)
+
+    def losses(self, predicted: Array) -> Array:
+        return self.objective.losses(np.log(predicted.clip(_LEAST_PROBABILITY)))
 
     def baselines(self) -> dict[str, tuple[Array, bool]]:
         """Each baseline's prediction, and whether that is a probability or only an order."""
@@ -32,7 +41,7 @@ class Outcomes:
         }
 
     def by_set(self, values: Array) -> Array:
-        return np.add.reduceat(values, np.cumsum(self.sizes) - self.sizes)
+        return self.objective.by_set(values)
 
     def score(self, predicted: Array, probabilities: bool = True) -> SetScores:
         """A tie counts as the mean over all its orders, so that it never flatters a score."""
@@ -45,7 +54,7 @@ class Outcomes:
 
         return SetScores(
             weight=weight,
-            nll=mean(-np.log(predicted.clip(_LEAST_PROBABILITY))) if probabilities else None,
+            nll=self.losses(predicted) / weight if probabilities else None,
             top1=mean(_within(1, ahead, tied)),
             top5=mean(_within(5, ahead, tied)),
             mrr=mean((harmonic[ahead + tied] - harmonic[ahead]) / tied),

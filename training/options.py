@@ -7,12 +7,11 @@ from typing import Any
 import msgspec
 import torch
 
-from choicerank.service.scoring.engine.runtime import has_torchscript
 from choicerank.service.scoring.errors import InputError
-from choicerank.training.models import BLEND, MODELS
+from choicerank.training.models import BLEND, DISTILLED
+from choicerank.training.models.distilled import Distilled
 from choicerank.training.models.settings import Settings, Shape
-
-PRESETS = ("default", "published")
+from choicerank.training.presets import PRESETS, Preset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +22,7 @@ class Options:
     test_share: float = 0.2
     folds: int | None = None  # cross-validate instead of holding out `test_share`
     tune: int = 0  # trials for each model
-    latency_budget: float = 2.0  # for the default model, in costs of a 2 × 64 PCMC-Net
+    latency_budget: float = 1.5  # for a request, in costs of one that a distilled network scores
     device: str = "cpu"
     max_epochs: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # overrides, for every model
@@ -34,11 +33,11 @@ class Options:
             object.__setattr__(self, each.name, value)
         if self.preset not in PRESETS:
             raise InputError(f"must be {' or '.join(PRESETS)}", "preset")
-        if self.models is not None and not set(self.models) - {BLEND}:
-            raise InputError("name at least one model besides the blend", "models")
+        if self.models is not None and not set(self.models) - {BLEND, DISTILLED}:
+            raise InputError("name at least one model besides blend and distilled", "models")
         for name in self.models or ():
-            if name not in self._available():
-                known = ", ".join(self._available())
+            if name not in self.recipe.names():
+                known = ", ".join(self.recipe.names())
                 raise InputError(
                     f"the {self.preset} preset has no {name!r}: it has {known}", "models"
                 )
@@ -55,15 +54,15 @@ class Options:
             ) from None
 
     @property
-    def published(self) -> bool:
-        return self.preset == "published"
+    def recipe(self) -> Preset:
+        return PRESETS[self.preset]
 
     def names(self) -> list[str]:
-        return [name for name in self._available() if self.models is None or name in self.models]
+        return [name for name in self.recipe.names() if self.models is None or name in self.models]
 
     def settings_of(self, name: str, shape: Shape) -> Settings:
-        model = MODELS[name]
-        preset = (self.published and model.published_settings) or model.default_settings(shape)
+        model = Distilled if name == DISTILLED else self.recipe.models[name]
+        preset = model.default_settings(shape)
         settings = replace(
             preset, **{"max_epochs": self.max_epochs or preset.max_epochs, **self.settings}
         )
@@ -71,16 +70,9 @@ class Options:
             raise InputError(f"must divide the width, {settings.width}", "settings.heads")
         return settings
 
-    def _available(self) -> list[str]:
-        if self.published:
-            names = [name for name, model in MODELS.items() if model.published_settings]
-            # The published H-Net needs complex numbers, which ONNX lacks.
-            return [name for name in names if name != "hnet" or has_torchscript()]
-        return [*MODELS, BLEND]
-
 
 def _checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    types = {each.name: each.type for each in fields(Settings) if each.name != "published"}
+    types = {each.name: each.type for each in fields(Settings)}
     for key in settings.keys() - types:
         raise InputError(f"no setting {key!r}: there are {', '.join(types)}", "settings")
     return {key: _checked(value, types[key], f"settings.{key}") for key, value in settings.items()}

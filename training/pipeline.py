@@ -23,7 +23,7 @@ from choicerank.training.dataset.sets import ChoiceSets
 from choicerank.training.dataset.split import MIN_UNITS, Split, Splitter
 from choicerank.training.evaluate import Metrics, as_displayed
 from choicerank.training.export.graphs import check_exports, export
-from choicerank.training.fit.lineup import Lineup, Progress, fit_lineup
+from choicerank.training.fit.lineup import SMALL_ROWS, Lineup, Progress, fit_lineup
 from choicerank.training.fit.prices import fit_price_limits
 from choicerank.training.metrics import Outcomes, summarise
 from choicerank.training.options import Options
@@ -94,10 +94,11 @@ class Run:
     def fit(self, sets: Array, label: str = "") -> Lineup:
         data = self.choices.encode(self._with_a_working_example(self.choices.fit_schema(sets)))
         studies = self.studies / hashlib.sha256(sets.tobytes()).hexdigest()[:16]
+        sets = data.informative(sets)
+        is_small = data.sizes(sets).sum() <= SMALL_ROWS
         return fit_lineup(
             data,
-            sets,
-            self.splitter,
+            self.splitter.folds(sets, self.options.recipe.members if is_small else 1),
             self.options,
             studies,
             lambda text, share: self.progress(label + text, share),
@@ -113,7 +114,7 @@ class Run:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             schema=data.schema,
             price_limits=fit_price_limits(
-                data, lineup.problem.folds.sets, constrained=not self.options.published
+                data, lineup.problem.folds.sets, constrained=not self.options.recipe.plain_features
             ),
             default_model=lineup.default,
             models=export(lineup, folder),
@@ -182,7 +183,7 @@ class Run:
                 findings.accuracy(outcomes, predicted),
                 train_nll=fitted.train_curve if fitted else (),
                 validation_curve=fitted.validation_curve if fitted else (),
-                validation_nll=lineup.validation_nll(name),
+                validation_nll=lineup.validated(name).nll,
                 file_bytes=findings.file_bytes(built.release, name),
                 latency=findings.latency(model, lineup, self.options.latency_budget),
                 wrong_signs=findings.wrong_signs(model, data, test if len(test) else folds.sets),
@@ -209,7 +210,9 @@ class Run:
             notes.append(
                 f"Metrics are from {self.options.folds} folds; the release is fitted on all sets."
             )
-        if self.options.published and any(feature.monotone for feature in data.schema.features):
+        if self.options.recipe.plain_features and any(
+            feature.monotone for feature in data.schema.features
+        ):
             notes.append("The published preset has no monotone constraint, so none was applied.")
         if lineup.costs[lineup.default] > self.options.latency_budget:
             notes.append("No model is within the latency budget, so the cheapest is the default.")

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-import joblib
 import torch
 from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
+from threadpoolctl import threadpool_limits
 from torch import distributed
 
 from choicerank.service.scoring.errors import InputError
@@ -28,7 +28,11 @@ def train(
     spec: Spec, source: Source | None, options: Options, store: Store, *, show_progress: bool
 ) -> TrainingResult | None:
     """Under `torchrun`, every process fits, and all but the first then give None."""
-    with _processes(options) as (rank, options), _progress(show_progress and not rank) as progress:
+    with (
+        _one_thread(),
+        _processes(options) as (rank, options),
+        _progress(show_progress and not rank) as progress,
+    ):
         run = Run(spec, source, options, store, progress)
         if not rank:
             return run.publish()
@@ -37,9 +41,19 @@ def train(
 
 
 @contextmanager
+def _one_thread() -> Iterator[None]:
+    """Models are fitted side by side instead, which a busy or limited machine does not slow."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def _processes(options: Options) -> Iterator[tuple[int, Options]]:
-    # torch counts the host's cores, which a container may not be allowed.
-    torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield 0, options
         return

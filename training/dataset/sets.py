@@ -1,7 +1,8 @@
 """Choice sets in memory: encoded, compact, and gathered into matrices a batch at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -46,15 +47,56 @@ class ChoiceSets:
         starts = self.offsets[sets] - (np.cumsum(sizes) - sizes)
         return np.repeat(starts, sizes) + np.arange(sizes.sum())
 
-    def matrices(self, sets: Array) -> Array:
-        """The models' input, `[set, alternative, column]`, padded as `grid` is."""
-        rows, _ = self.grid(sets)
-        columns = np.empty((self.schema.width, *rows.shape))
+    def subset(self, sets: Array) -> Self:
+        """A copy of these sets, which may repeat."""
+        rows = self.rows(sets)
+        by_row = {name: getattr(self, name) for name in ("counts", "clicks", "listed", "positions")}
+        by_set = {name: getattr(self, name) for name in ("weights", "users", "times")}
+        return replace(
+            self,
+            offsets=np.concatenate([[0], np.cumsum(self.sizes(sets))]),
+            alternative_columns=[column[rows] for column in self.alternative_columns],
+            context_columns=[column[sets] for column in self.context_columns],
+            **{name: each[rows] for name, each in by_row.items() if each is not None},
+            **{name: each[sets] for name, each in by_set.items() if each is not None},
+        )
+
+    def booked(self, sets: Array) -> Array:
+        """Those of the sets that have a booking."""
+        return self._having(self.counts, sets)
+
+    def informative(self, sets: Array) -> Array:
+        """Those of the sets that have a booking or a click."""
+        return self._having(self.counts if self.clicks is None else self.counts + self.clicks, sets)
+
+    def targets(self, sets: Array, click_weight: float = 0.0) -> Array:
+        """By row. A click on an offer that was not booked counts as a part of a booking."""
+        rows = self.rows(sets)
+        targets = self.counts[rows].astype(np.float32)
+        if self.clicks is not None and click_weight:
+            targets[self.clicks[rows] & (targets == 0)] = click_weight
+        if self.weights is not None:
+            targets *= np.repeat(self.weights[sets], self.sizes(sets))
+        return targets
+
+    def matrix(self, sets: Array) -> Array:
+        """The models' input, `[row, column]`, one set after another."""
+        rows, owners = self.rows(sets), np.repeat(sets, self.sizes(sets))
+        matrix = np.empty((len(rows), self.schema.width))
         for at, column in enumerate(self.alternative_columns):
-            columns[at] = column[rows]
+            matrix[:, at] = column[rows]
         for at, column in enumerate(self.context_columns, start=len(self.alternative_columns)):
-            columns[at] = column[sets, None]
-        return np.ascontiguousarray(columns.transpose(1, 2, 0))
+            matrix[:, at] = column[owners]
+        return matrix
+
+    def matrices(self, sets: Array) -> Array:
+        """Of sets of one size, `[set, alternative, column]`."""
+        return self.matrix(sets).reshape(len(sets), -1, self.schema.width)
+
+    def in_blocks(self, sets: Array, max_rows: int = 16_384) -> list[Array]:
+        """The sets in order, cut into runs of about so many rows."""
+        blocks = np.cumsum(self.sizes(sets)) // max_rows
+        return np.split(sets, np.flatnonzero(np.diff(blocks)) + 1)
 
     def by_size(self, sets: Array, max_rows: int = 16_384) -> Iterator[Array]:
         """The sets in batches of one size each, which need no padding."""
@@ -63,3 +105,7 @@ class ChoiceSets:
             alike = sets[sizes == size]
             step = max(1, max_rows // size)
             yield from (alike[start : start + step] for start in range(0, len(alike), step))
+
+    def _having(self, marks: Array, sets: Array) -> Array:
+        having: Array = sets[np.logical_or.reduceat(marks > 0, self.offsets[:-1])[sets]]
+        return having

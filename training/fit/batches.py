@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from choicerank.service.scoring.engine.features import Transform
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.training.dataset.sets import ChoiceSets
 from choicerank.training.models.base import ChoiceModel
-from choicerank.training.models.features import Features, Featurizer
+from choicerank.training.models.layers import Features
+from choicerank.training.objective import Objective, offsets_of
 
-CACHE_CELLS = 200_000_000  # features are kept up to 800 MB, and recomputed beyond
+CACHE_CELLS = 150_000_000  # features are kept up to 600 MB, and recomputed beyond
 _ROWS_A_PASS = 8192
 _CELLS_A_PASS = 1_000_000  # of a pair network: bounds memory, and keeps it near the processor
 
@@ -24,13 +26,13 @@ class Batch(NamedTuple):
     rows: Array  # of its real alternatives among theirs
     features: Features
     mask: Tensor
-    counts: Tensor
+    targets: Array
     ranks: Tensor | None
 
     def to(self, device: torch.device) -> "Batch":
         features = Features(*(part.to(device) for part in self.features))
         ranks = None if self.ranks is None else self.ranks.to(device)
-        return Batch(*self[:2], features, self.mask.to(device), self.counts.to(device), ranks)
+        return self._replace(features=features, mask=self.mask.to(device), ranks=ranks)
 
     def scores(self, model: ChoiceModel) -> Tensor:
         """Each member's scores for the sets as they were displayed."""
@@ -39,41 +41,48 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    def __init__(self, data: ChoiceSets, sets: Array, featurizer: Featurizer) -> None:
-        self.data, self.sets, self.featurizer = data, sets, featurizer
+    """Some sets of the data. `objective` has their targets, at first their bookings alone."""
+
+    def __init__(self, data: ChoiceSets, sets: Array, transform: Transform) -> None:
+        self.data, self.sets, self.transform = data, sets, transform
         self.sizes = data.sizes(sets)
-        self.offsets = np.concatenate([[0], np.cumsum(self.sizes)])
-        self.counts = data.counts[data.rows(sets)].astype(np.float32)
-        self.weights = np.add.reduceat(self.counts, self.offsets[:-1])
-        self._cache: Features | None = None
-        sample = self.take(np.arange(1)).features
-        self.widths = [part.shape[-1] for part in sample]
-        if len(self.counts) * sum(self.widths) <= CACHE_CELLS:
-            cache = [part.new_empty(len(self.counts), part.shape[-1]) for part in sample]
-            for batch in self.in_order(np.arange(len(sets))):
-                for whole, part in zip(cache, batch.features, strict=True):
-                    whole[batch.rows] = part[batch.mask]
-            self._cache = Features(*cache)
+        self.objective = Objective.of_sizes(data.targets(sets), self.sizes)
+        self.offsets = self.objective.offsets
+        self.row_count = int(self.offsets[-1])
+        sample = self._features(sets[:1])
+        self.widths = [part.shape[1] for part in sample]
+        self._cache: list[Array] | None = None
+        if self.row_count * sum(self.widths) <= CACHE_CELLS:
+            self._cache = [np.empty((self.row_count, p.shape[1]), p.dtype) for p in sample]
+            start = 0
+            for block in map(self._features, data.in_blocks(sets)):
+                for whole, part in zip(self._cache, block, strict=True):
+                    whole[start : start + len(part)] = part
+                start += len(block[0])
+
+    def aim_at(self, targets: Array) -> None:
+        self.objective = Objective(targets, self.offsets)
 
     def take(self, places: Array) -> Batch:
-        sets = self.sets[places]
-        source, real = self.data.grid(sets)
-        rows = source - source[:, :1] + self.offsets[places, None]
-        mask = torch.from_numpy(real)
+        source, real = self.data.grid(self.sets[places])
+        within = source - source[:, :1]
+        rows = within + self.offsets[places, None]
         if self._cache is None:
-            features = self.featurizer(torch.from_numpy(self.data.matrices(sets)), mask)
+            among_these = within + offsets_of(self.sizes[places])[:-1, None]
+            parts = [part[among_these] for part in self._features(self.sets[places])]
         else:
-            index = torch.from_numpy(rows.ravel())
-            features = Features(
-                *(part.index_select(0, index).unflatten(0, rows.shape) for part in self._cache)
-            )
+            parts = [part.take(rows, 0) for part in self._cache]
         positions = self.data.positions
         ranks = None if positions is None else torch.from_numpy(positions[source].astype(np.int64))
-        counts = torch.from_numpy(self.counts[rows] * real)
-        return Batch(places, rows[real], features, mask, counts, ranks)
+        features = Features(*(torch.from_numpy(np.asarray(part)) for part in parts))
+        targets = self.objective.targets[rows] * real
+        return Batch(places, rows[real], features, torch.from_numpy(real), targets, ranks)
 
-    def in_order(self, places: Array, model: ChoiceModel | None = None) -> Iterator[Batch]:
+    def in_order(
+        self, places: Array | None = None, model: ChoiceModel | None = None
+    ) -> Iterator[Batch]:
         """The sets from large to small, as many at a time as suits the model."""
+        places = np.arange(len(self.sets)) if places is None else places
         places = places[np.argsort(-self.sizes[places], kind="stable")]
         cells = model.cells_a_pair() if model else 0
         while len(places):
@@ -88,22 +97,14 @@ class Batches:
         steps = np.array_split(places[np.argsort(jittered)], count)
         return [steps[at] for at in random.permutation(len(steps))]
 
-    def nll(self, scores: Array) -> float:
-        """Of scores by row."""
-        return float(
-            -(self.counts @ log_softmax(scores, self.offsets)) / self.counts.sum(dtype=float)
-        )
+    def sample(self, max_rows: float, seed: int) -> Array:
+        """The places of as many random sets as fit, in order."""
+        order = np.random.default_rng(seed).permutation(len(self.sets))
+        return np.sort(order[np.cumsum(self.sizes[order]) <= max(max_rows, self.sizes.max())])
 
-    def lead(self, scores: Array, rival: Array) -> float:
-        """By how many standard errors, over sets, the scores' likelihood is above the rival's."""
-        gaps = log_softmax(scores, self.offsets) - log_softmax(rival, self.offsets)
-        by_set = np.add.reduceat(self.counts * gaps, self.offsets[:-1])
-        return float(by_set.mean() * len(by_set) ** 0.5 / (by_set.std() + 1e-12))
+    def rows_of(self, places: Array) -> Array:
+        """Marks the rows of these sets."""
+        return np.repeat(np.isin(np.arange(len(self.sets)), places), self.sizes)
 
-
-def log_softmax(scores: Array, offsets: Array) -> Array:
-    """Of scores by row, within each set."""
-    starts, sizes = offsets[:-1], np.diff(offsets)
-    scores = scores - np.repeat(np.maximum.reduceat(scores, starts), sizes)
-    normalised: Array = scores - np.repeat(np.log(np.add.reduceat(np.exp(scores), starts)), sizes)
-    return normalised
+    def _features(self, sets: Array) -> tuple[Array, Array, Array]:
+        return self.transform.of_rows(self.data.matrix(sets), offsets_of(self.data.sizes(sets)))

@@ -1,4 +1,4 @@
-"""The blend: weights for the models' scores, fitted out of fold and within a budget."""
+"""The blend: weights for the models' scores, fitted out of fold."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from choicerank.service.scoring.engine.runtime import Array
-from choicerank.training.fit.batches import Batches, log_softmax
+from choicerank.training.objective import Objective
 
-_WORTH = 1.0  # the log-likelihood that a member must add, as in Akaike's criterion
+_SHRINKAGE = 10.0  # a penalty on unequal weights: a few thousand choices tell them apart poorly
+_LEAST_WEIGHT = 0.03  # a member with less is not worth its cost
 
 
 @dataclass(frozen=True)
@@ -18,37 +19,23 @@ class Blend:
     scores: Array  # of the validation rows
 
 
-def fit_blend(
-    validation: Batches, scores: dict[str, Array], costs: dict[str, float], budget: float
-) -> Blend:
-    """Starts from every model, and drops the one that adds least while that is right."""
-    logs = {name: log_softmax(found, validation.offsets) for name, found in scores.items()}
-    affordable = [name for name in logs if costs[name] <= budget]
-    blend = _weighted(validation, logs, affordable or [min(logs, key=costs.__getitem__)])
-    while len(names := list(blend.weights)) > 1:
-        without = {
-            name: _weighted(validation, logs, [n for n in names if n != name]) for name in names
-        }
-        losses = {name: (without[name].nll - blend.nll) * validation.counts.sum() for name in names}
-        if min(losses.values()) < _WORTH:
-            blend = without[min(names, key=losses.__getitem__)]
-        elif sum(costs[name] for name in names) > budget:
-            blend = without[min(names, key=lambda name: losses[name] / costs[name])]
-        else:
-            break
-    return blend
+def fit_blend(objective: Objective, scores: dict[str, Array]) -> Blend:
+    logs = {name: objective.log_probabilities(found) for name, found in scores.items()}
+    weights = _weighted(objective, logs).weights
+    least = min(_LEAST_WEIGHT, max(weights.values()))
+    return _weighted(objective, {name: logs[name] for name in logs if weights[name] >= least})
 
 
-def _weighted(validation: Batches, logs: dict[str, Array], names: list[str]) -> Blend:
+def _weighted(objective: Objective, logs: dict[str, Array]) -> Blend:
     """No weight is negative, so a blend of monotone models is monotone."""
-    table = np.stack([logs[name] for name in names])
-    chosen = validation.counts / validation.counts.sum(dtype=float)
-    totals = np.repeat(np.add.reduceat(chosen, validation.offsets[:-1]), validation.sizes)
+    table, total = np.stack(list(logs.values())), objective.total
 
     def loss(weights: Array) -> tuple[float, Array]:
-        log_p = log_softmax(weights @ table, validation.offsets)
-        return -chosen @ log_p, table @ (np.exp(log_p) * totals - chosen)
+        slope, spread = objective.slope(weights @ table), weights - weights.mean()
+        penalty, pull = _SHRINKAGE * spread @ spread, 2 * _SHRINKAGE * spread
+        return (slope.loss + penalty) / total, (table @ slope.gradient + pull) / total
 
-    start = np.full(len(names), 1 / len(names))
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-3, 2)] * len(names))
-    return Blend(dict(zip(names, found.x.tolist(), strict=True)), float(found.fun), found.x @ table)
+    start = np.full(len(logs), 1 / len(logs))
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-3, 2)] * len(logs)).x
+    weights = dict(zip(logs, found.tolist(), strict=True))
+    return Blend(weights, objective.nll(found @ table), found @ table)

@@ -6,8 +6,9 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
 from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.objective import Slope
 
-_TOLERANCE = 1e-3  # of the gradient that a step leaves
+_TOLERANCE = 1e-2  # of the gradient that a step leaves
 _MAX_ITERATIONS = 50
 
 
@@ -15,47 +16,59 @@ class Curvature:
     """The sum over sets of the choices made times the covariance of the columns under p."""
 
     def __init__(
-        self, dense: Array, dummies: sparse.csr_array, p: Array, choices: Array, offsets: Array
+        self, dense: Array, dummies: sparse.csr_array, slope: Slope, offsets: Array
     ) -> None:
-        self._dense, self._dummies, self._choices = dense, dummies, choices
-        self._sizes = np.diff(offsets)
-        self._expected = p * np.repeat(choices, self._sizes)
+        self._dense, self._dummies, self._sizes = dense, dummies, np.diff(offsets)
+        self._expected, p = slope.expected, slope.probabilities
+        self._choices = np.add.reduceat(self._expected, offsets[:-1])
         self._set_means = sparse.csr_array((p, np.arange(len(p)), offsets))
+
+    def dense_block(self) -> Array:
+        return np.asarray(self._covariance(self._dense, self._dense))
 
     def matrix(self) -> Array:
         dense, dummies = self._dense, self._dummies
         mixed = self._covariance(dummies, dense)
         levels = sparse.csr_array(self._covariance(dummies, dummies)).toarray()
-        return np.block([[self._covariance(dense, dense), mixed.T], [mixed, levels]])
+        return np.block([[self.dense_block(), mixed.T], [mixed, levels]])
 
-    def solve(self, gradient: Array, ridge: Array) -> Array:
-        """Newton's step by conjugate gradients, which never form the levels' square of the matrix.
+    def solve(
+        self, gradient: Array, ridge: Array, moving: Array, block: Array
+    ) -> tuple[Array, int]:
+        """Newton's step in the `moving` weights by conjugate gradients, and their iterations.
 
-        The dense columns' block and the levels' diagonal are the preconditioner.
+        They never form the levels' square of the matrix. The preconditioner is the levels'
+        diagonal, and `block`: a `dense_block` from here or from a point nearby.
         """
-        if not len(gradient):
-            return gradient
         dense, dummies, edge = self._dense, self._dummies, self._dense.shape[1]
-        block = lu_factor(self._covariance(dense, dense) + np.diag(ridge[:edge]))
+        free = np.outer(moving[:edge], moving[:edge])
+        factors = lu_factor(block * free + np.diag(ridge[:edge])) if edge else None
         level_means = self._set_means @ dummies
         diagonal = self._expected @ dummies - self._choices @ level_means.power(2)
         diagonal = np.maximum(diagonal, 0) + ridge[edge:]
+        iterations = 0
 
         def times(step: Array) -> Array:
-            utility = dense @ step[:edge] + dummies @ step[edge:]
+            nonlocal iterations
+            iterations += 1
+            utility = dense @ step[:edge].astype(dense.dtype) + dummies @ step[edge:]
             centred = self._expected * (utility - np.repeat(self._set_means @ utility, self._sizes))
-            product: Array = np.concatenate([centred @ dense, centred @ dummies]) + ridge * step
-            return product
+            product = np.concatenate([centred.astype(dense.dtype) @ dense, centred @ dummies])
+            moved: Array = (product + ridge * step) * moving
+            return moved
 
         def precondition(residual: Array) -> Array:
-            return np.concatenate([lu_solve(block, residual[:edge]), residual[edge:] / diagonal])
+            first = lu_solve(factors, residual[:edge]) if edge else residual[:0]
+            return np.concatenate([first, residual[edge:] / diagonal])
 
         hessian, inverse = (
             LinearOperator((len(gradient), len(gradient)), each, dtype=float)
             for each in (times, precondition)
         )
-        step: Array = cg(hessian, gradient, rtol=_TOLERANCE, maxiter=_MAX_ITERATIONS, M=inverse)[0]
-        return step
+        step, _ = cg(
+            hessian, gradient * moving, rtol=_TOLERANCE, maxiter=_MAX_ITERATIONS, M=inverse
+        )
+        return step, iterations
 
     def _covariance(
         self, left: Array | sparse.csr_array, right: Array | sparse.csr_array

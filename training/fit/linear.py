@@ -1,6 +1,7 @@
 """Fitting the multinomial logit: with a ridge chosen on validation or, as published, with none."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from choicerank.training.fit.problem import Fitted, Problem
 from choicerank.training.models.mnl import MultinomialLogit
 from choicerank.training.models.settings import Settings
 
-_RIDGES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
+_CLICK_WEIGHTS = (0.25, 0.5, 1.0)
+_ROUGH_GAIN = 1.0  # of log-likelihood: near enough for a penalised fit
 _PULL_RIDGE = 0.3  # its four terms are nearly collinear, but their effect is rarely noise
 
 
@@ -39,31 +41,54 @@ def _unpenalised_weights(logit: Logit, problem: Problem) -> Array:
     return free
 
 
+class _Trial(NamedTuple):
+    nll: float
+    ridge: float
+    click_weight: float
+    weights: Array  # [member, weight]
+    scores: Array
+
+
+class _Search:
+    """Fits each member's logit, starting from its last fit, and validates them out of fold."""
+
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        is_penalised = any(problem.preset.ridges)
+        self.problem, self.least_gain = problem, _ROUGH_GAIN if is_penalised else 1e-5
+        self.logit = logit = Logit(problem, np.float32 if is_penalised else np.float64)
+        self.free = logit.varies if is_penalised else _unpenalised_weights(logit, problem)
+        self._members = MultinomialLogit(problem.shape, settings)
+        self._weights = np.zeros((problem.shape.members, logit.size))
+
+    def fit(self, among: Array | None, ridge: float, start: Array) -> Array:
+        logit, penalty = self.logit, np.full(self.logit.size, ridge)
+        penalty[logit.pull] = min(ridge, _PULL_RIDGE)
+        return logit.fit(logit.objective(among), penalty, self.free, start, self.least_gain)
+
+    def trial(self, ridge: float, click_weight: float) -> _Trial:
+        problem = self.problem
+        problem.count_clicks(click_weight)
+        starts = zip(problem.folds.held_out, self._weights, strict=True)
+        self._weights = np.array([self.fit(~held, ridge, start) for held, start in starts])
+        self._members.linear.load(torch.from_numpy(self._weights))
+        scores = problem.out_of_fold(self._members)
+        return _Trial(problem.nll(scores), ridge, click_weight, self._weights, scores)
+
+
 def fit_linear(problem: Problem, settings: Settings) -> tuple[Fitted, Start]:
-    logit = Logit(problem)
-    free = _unpenalised_weights(logit, problem) if problem.published else logit.varies
-    members = MultinomialLogit(problem.shape, settings)
-
-    def penalty(ridge: float) -> Array:
-        each = np.full(logit.size, ridge)
-        each[logit.pull] = min(ridge, _PULL_RIDGE)
-        return each
-
-    path: list[tuple[float, float, Array, Array]] = []
-    weights = np.zeros((problem.shape.members, logit.size))
-    for ridge in (0.0,) if problem.published else _RIDGES:
-        starts = zip(problem.folds.held_out, weights, strict=True)
-        weights = np.array(
-            [logit.fit(logit.counts_in(~held), penalty(ridge), free, at) for held, at in starts]
-        )
-        members.linear.load(torch.from_numpy(weights))
-        scores = problem.out_of_fold(members)
-        path.append((problem.validation.nll(scores), ridge, weights, scores))
-        if len(path) > 2 and path[-1][0] > path[-2][0] > path[-3][0]:
+    """Also settles what a click counts for in every model."""
+    search, trials = _Search(problem, settings), list[_Trial]()
+    for ridge in problem.preset.ridges:
+        trials.append(search.trial(ridge, 0.0))
+        if len(trials) > 2 and trials[-1].nll > trials[-2].nll > trials[-3].nll:
             break
-    nll, ridge, weights, scores = min(path, key=lambda point: point[0])
+    best = min(trials, key=lambda trial: trial.nll)
+    if problem.data.clicks is not None:
+        with_clicks = [search.trial(best.ridge, weight) for weight in _CLICK_WEIGHTS]
+        best = min(best, *with_clicks, key=lambda trial: trial.nll)
+    problem.count_clicks(best.click_weight)
     # The served logit needs no stopping, so it can use the validation sets too.
     model = MultinomialLogit(replace(problem.shape, members=1), settings).eval()
-    final = logit.fit(logit.counts, penalty(ridge), free, weights.mean(0))
-    model.linear.load(torch.from_numpy(final)[None])
-    return Fitted(model=model, scores=scores, nll=nll), Start(torch.from_numpy(weights), ridge)
+    model.linear.load(torch.from_numpy(search.fit(None, best.ridge, best.weights.mean(0)))[None])
+    start = Start(torch.from_numpy(best.weights), best.ridge)
+    return Fitted(model=model, scores=best.scores, nll=best.nll), start

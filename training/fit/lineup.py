@@ -1,30 +1,29 @@
 """Fitting all of a release's models, and choosing its default on validation data."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import joblib
-import torch
 from torch import distributed
 
-from choicerank.service.scoring.engine.runtime import Array
 from choicerank.training.dataset.sets import ChoiceSets
-from choicerank.training.dataset.split import Splitter
+from choicerank.training.dataset.split import Folds
+from choicerank.training.fit import cost
 from choicerank.training.fit.blending import Blend, fit_blend
-from choicerank.training.fit.cost import Costs
+from choicerank.training.fit.distilling import distil
 from choicerank.training.fit.linear import fit_linear
 from choicerank.training.fit.model import Fitter
 from choicerank.training.fit.problem import Fitted, Problem
-from choicerank.training.fit.tuning import tune
-from choicerank.training.models import BLEND, MODELS
+from choicerank.training.models import BLEND, DISTILLED
+from choicerank.training.objective import standard_score
 from choicerank.training.options import Options
 
 SMALL_ROWS = 100_000  # up to here, each model is an ensemble that is validated out of fold
-MEMBERS = 5
 _CLEAR_LEAD = 2.0  # standard errors
 _WORTH_A_PROCESS = 3000  # rows; with fewer, starting a process takes longer than the fit
+_MOST_ROWS_SHARED = 3_000_000  # with more, workers' tables would not fit in memory side by side
 
 # Hears what is being done, and the share of the models that are fitted.
 Progress = Callable[[str, float], None]
@@ -35,80 +34,70 @@ class Lineup:
     problem: Problem
     fitted: dict[str, Fitted]
     blend: Blend | None
-    costs: dict[str, float]  # in costs of a 2 × 64 PCMC-Net
+    costs: dict[str, float]  # of a request, against one that a distilled network scores
     default: str
 
-    def validation_nll(self, name: str) -> float:
-        return (self.blend if self.blend and name == BLEND else self.fitted[name]).nll
+    def validated(self, name: str) -> Fitted | Blend:
+        return self.blend if self.blend and name == BLEND else self.fitted[name]
 
 
 def fit_lineup(
-    data: ChoiceSets,
-    sets: Array,
-    splitter: Splitter,
-    options: Options,
-    studies: Path,
-    progress: Progress,
+    data: ChoiceSets, folds: Folds, options: Options, studies: Path, progress: Progress
 ) -> Lineup:
-    small = data.sizes(sets).sum() <= SMALL_ROWS
-    folds = splitter.folds(sets, MEMBERS if small and not options.published else 1)
+    names, preset = options.names(), options.recipe
     progress("features", 0)
-    problem = Problem(data, folds, published=options.published, seed=options.seed)
+    problem = Problem(data, folds, preset, options.seed)
     progress("mnl", 0)
     logit, start = fit_linear(problem, options.settings_of("mnl", problem.shape))
-    others = [name for name in options.names() if name not in ("mnl", BLEND)]
-    done = {"mnl": logit} | dict(
-        _fit_each(Fitter(problem, start, options.device), others, options, studies, progress)
-    )
-    fitted = {name: done[name] for name in options.names() if name in done}
+    others = [name for name in names if name in preset.models and name != "mnl"]
+    fitter = Fitter(problem, start, options.device)
+    done = {"mnl": logit} | dict(_fit_each(fitter, others, options, studies, progress))
+    fitted = {name: done[name] for name in names if name in done}
 
-    meter = Costs(problem)
-    own = {name: meter.own(each.model) for name, each in fitted.items()}
-    blend = None
-    if BLEND in options.names():
-        scores = {name: each.scores for name, each in fitted.items()}
-        budget = options.latency_budget * meter.reference - meter.shared
-        blend = fit_blend(problem.validation, scores, own, budget)
+    blend = fit_blend(problem.validation.objective, {n: f.scores for n, f in fitted.items()})
+    if DISTILLED in names:
+        progress(DISTILLED, 0.9)
+        settings = options.settings_of(DISTILLED, problem.shape)
+        fitted[DISTILLED] = distil(problem, start, blend, fitted, settings)
+    own = {name: cost.own_cost(each.model) for name, each in fitted.items()}
+    if BLEND in names:
         own[BLEND] = sum(own[name] for name in blend.weights)
-    costs = {name: (meter.shared + cost) / meter.reference for name, cost in own.items()}
-    every: dict[str, Fitted | Blend] = {**fitted, **({BLEND: blend} if blend else {})}
-    affordable = {name: every[name] for name in costs if costs[name] <= options.latency_budget}
-    default = _best(affordable, problem) if affordable else min(costs, key=costs.__getitem__)
-    return Lineup(problem, fitted, blend, costs, default)
+    costs = {name: cost.relative(each, problem.shape) for name, each in own.items()}
+    lineup = Lineup(problem, fitted, blend if BLEND in names else None, costs, "")
+    return replace(lineup, default=_default(lineup, options.latency_budget))
 
 
-def _best(candidates: dict[str, Fitted | Blend], problem: Problem) -> str:
+def _default(lineup: Lineup, budget: float) -> str:
     """On little data one of many models beats the logit by luck, and then does worse in use."""
-    best, logit = min(candidates, key=lambda name: candidates[name].nll), candidates.get("mnl")
-    if logit and problem.validation.lead(candidates[best].scores, logit.scores) < _CLEAR_LEAD:
-        return "mnl"
+    costs, objective = lineup.costs, lineup.problem.validation.objective
+    affordable = {name: lineup.validated(name) for name in costs if costs[name] <= budget}
+    if not affordable:
+        return min(costs, key=costs.__getitem__)
+    best = min(affordable, key=lambda name: affordable[name].nll)
+    if logit := affordable.get("mnl"):
+        gains = objective.losses(logit.scores) - objective.losses(affordable[best].scores)
+        return best if standard_score(gains) >= _CLEAR_LEAD else "mnl"
     return best
 
 
 def _fit_each(
     fitter: Fitter, names: list[str], options: Options, studies: Path, progress: Progress
 ) -> Iterator[tuple[str, Fitted]]:
-    """Small data keeps a core busy with each model; large data keeps all busy with one."""
-    rows = len(fitter.problem.batches.counts)
+    """Each model has one thread, since several that wait on a busy machine waste it."""
+    rows = fitter.problem.batches.row_count
     alone = options.device == "cpu" and not distributed.is_initialized()
-    workers = (
-        min(len(names), torch.get_num_threads())
-        if alone and _WORTH_A_PROCESS < rows <= SMALL_ROWS
-        else 1
-    )
+    is_worth_it = alone and _WORTH_A_PROCESS < rows <= _MOST_ROWS_SHARED
+    workers = min(len(names), joblib.cpu_count()) if is_worth_it else 1
     if workers <= 1:
         for at, name in enumerate(names):
             say = partial(_say, progress, at / len(names))
             yield _fit(fitter, name, options, studies, say)
         return
-    # The dearest start first, so that the workers end together.
-    left = sorted(names, key=lambda name: -len(MODELS[name].searched))
+    left = names[::-1]  # the dearest start first, so that the workers end together
     progress(", ".join(left), 0)
     jobs = [joblib.delayed(_fit)(fitter, name, options, studies, lambda _: None) for name in left]
-    with joblib.parallel_config("loky", inner_max_num_threads=torch.get_num_threads() // workers):
-        for name, fitted in joblib.Parallel(
-            workers, return_as="generator_unordered", max_nbytes=None
-        )(jobs):
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        for name, fitted in joblib.Parallel(workers, return_as="generator_unordered")(jobs):
             left.remove(name)
             progress(", ".join(left), 1 - len(left) / len(names))
             yield name, fitted
@@ -123,6 +112,8 @@ def _fit(
 ) -> tuple[str, Fitted]:
     settings = options.settings_of(name, fitter.problem.shape)
     if options.tune:
+        from choicerank.training.fit.tuning import tune  # Optuna is slow to import
+
         return name, tune(
             fitter,
             name,

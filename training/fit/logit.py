@@ -1,60 +1,69 @@
-"""The multinomial logit's likelihood, and Newton's method on it."""
+"""The multinomial logit's design matrix, and Newton's method on it."""
 
 import numpy as np
 import torch
 from scipy import sparse
 
 from choicerank.service.scoring.engine.runtime import Array
-from choicerank.training.fit.batches import log_softmax
 from choicerank.training.fit.curvature import Curvature
 from choicerank.training.fit.problem import Problem
 from choicerank.training.models.base import PULL_TERMS, pull_basis
+from choicerank.training.objective import Objective, Slope, offsets_of
 
 MAX_CELLS = 40_000_000  # of the design; more sets than this no longer move a linear model
 _MAX_STEPS = 60
 _LEAST_TREND = 1e-6  # above zero, where the nets that start from it would have no gradient
+_STALE_ITERATIONS = 8  # of conjugate gradients, after which their preconditioner is renewed
 
 
 class Logit:
-    """Weights are ordered as numbers, trends, pull, levels."""
+    """Weights are ordered as numbers, trends, pull, levels. Those that vary are the design's."""
 
-    def __init__(self, problem: Problem) -> None:
-        batches, levels = problem.batches, problem.shape.levels
+    def __init__(self, problem: Problem, precision: type[np.floating] = np.float64) -> None:
+        self._batches = batches = problem.batches
         numbers, _, trends = batches.widths
-        order = np.random.default_rng(problem.seed).permutation(len(batches.sets))
-        cells = np.cumsum(batches.sizes[order]) * (sum(batches.widths) + PULL_TERMS)
-        places, dense, codes, counts = [], [], [], []
-        for batch in batches.in_order(order[cells <= MAX_CELLS]):
-            ranks = torch.ones_like(batch.counts) if batch.ranks is None else batch.ranks
-            design = torch.cat(
-                [batch.features.numbers, batch.features.trends, pull_basis(ranks)], -1
-            )
-            # Only differences within a set matter, and the context's columns become exact zeros.
-            dense.append((design.double() - design[:, :1])[batch.mask].numpy())
-            codes.append(batch.features.levels[batch.mask].numpy())
-            counts.append(batch.counts[batch.mask].numpy())
-            places.append(batch.places)
-        self.places = np.concatenate(places)
-        self.counts = np.concatenate(counts).astype(np.float64)
-        self.sizes = batches.sizes[self.places]
-        self.offsets = np.concatenate([[0], np.cumsum(self.sizes)])
         self.trends = slice(numbers, numbers + trends)
         self.pull = slice(self.trends.stop, self.trends.stop + PULL_TERMS)
-        self.size = self.pull.stop + levels
-        rows = len(self.counts)
-        code = np.concatenate(codes)
-        code = code[:, (code != np.repeat(code[self.offsets[:-1]], self.sizes, axis=0)).any(0)]
-        dummies = sparse.csr_array(
-            (np.ones(code.size), code.ravel(), np.arange(rows + 1) * code.shape[1]), (rows, levels)
-        )
-        wide = np.concatenate(dense)
+        self.size = self.pull.stop + problem.shape.levels
+        places, rows, dense, codes = [], [], [], []
+        sample = batches.sample(MAX_CELLS / (sum(batches.widths) + PULL_TERMS), problem.seed)
+        for batch in batches.in_order(sample):
+            ranks = torch.ones_like(batch.mask) if batch.ranks is None else batch.ranks
+            parts = [batch.features.numbers, batch.features.trends, pull_basis(ranks)]
+            design, real = torch.cat(parts, -1).numpy().astype(precision), batch.mask.numpy()
+            # Only differences within a set matter, and the context's columns become exact zeros.
+            dense.append((design - design[:, :1])[real])
+            codes.append(batch.features.levels.numpy()[real])
+            places.append(batch.places)
+            rows.append(batch.rows)
+        self._places, self._rows = np.concatenate(places), np.concatenate(rows)
+        self._sizes = batches.sizes[self._places]
+        wide, dummies = np.concatenate(dense), self._dummies_of(np.concatenate(codes))
         self.varies = np.concatenate([wide.any(0), dummies.sum(0) > 0])
         self._dense = np.ascontiguousarray(wide[:, self.varies[: self.pull.stop]])
         self._dummies = dummies[:, self.varies[self.pull.stop :]]
+        self._block: Array | None = None
 
-    def log_probabilities(self, weights: Array) -> Array:
+    def objective(self, among: Array | None = None) -> Objective:
+        """Of all sets, or of those that `among` marks among the batches'."""
+        targets = self._batches.objective.targets[self._rows].astype(np.float64)
+        if among is not None:
+            targets *= np.repeat(among[self._places], self._sizes)
+        return Objective.of_sizes(targets, self._sizes)
+
+    def slope(self, weights: Array, objective: Objective) -> Slope:
         dense, levels = np.split(weights[self.varies], [self._dense.shape[1]])
-        return log_softmax(self._dense @ dense + self._dummies @ levels, self.offsets)
+        return objective.slope(
+            self._dense @ dense.astype(self._dense.dtype) + self._dummies @ levels
+        )
+
+    def hessian(self, weights: Array, among: Array) -> Array:
+        """Of the negative log-likelihood, in full: for few weights only."""
+        dense, levels = np.split(among[self.varies], [self._dense.shape[1]])
+        objective = self.objective()
+        slope = self.slope(weights, objective)
+        parts = self._dense[:, dense], self._dummies[:, levels]
+        return Curvature(*parts, slope, objective.offsets).matrix()
 
     def independent(self, candidates: Array) -> Array:
         """Marks each of these weights whose column the earlier ones do not determine."""
@@ -67,53 +76,56 @@ class Logit:
                 factor[at:, at], kept[weight] = left / np.sqrt(left[0]), True
         return kept
 
-    def counts_in(self, chosen: Array) -> Array:
-        """The choices of the sets that `chosen` marks among all of the batches', and no others."""
-        return self.counts * np.repeat(chosen[self.places], self.sizes)
-
-    def hessian(self, weights: Array, among: Array) -> Array:
-        """Of the negative log-likelihood, in full: for few weights only."""
-        return self._curvature(weights, self.counts, among).matrix()
-
-    def _curvature(self, weights: Array, counts: Array, among: Array) -> Curvature:
-        dense, levels = np.split(among[self.varies], [self._dense.shape[1]])
-        return Curvature(
-            self._dense if dense.all() else self._dense[:, dense],
-            self._dummies if levels.all() else self._dummies[:, levels],
-            np.exp(self.log_probabilities(weights)),
-            np.add.reduceat(counts, self.offsets[:-1]),
-            self.offsets,
-        )
-
-    def _gradient(self, weights: Array, counts: Array) -> Array:
-        totals = np.repeat(np.add.reduceat(counts, self.offsets[:-1]), self.sizes)
-        residual = np.exp(self.log_probabilities(weights)) * totals - counts
-        gradient = np.zeros(self.size)
-        gradient[self.varies] = np.concatenate([residual @ self._dense, residual @ self._dummies])
-        return gradient
-
-    def fit(self, counts: Array, ridge: Array, free: Array, start: Array | None = None) -> Array:
+    def fit(
+        self,
+        objective: Objective,
+        ridge: Array,
+        free: Array,
+        start: Array | None = None,
+        least_gain: float = 1e-5,
+    ) -> Array:
         """Projected Newton steps on the `free` weights; trends stay positive."""
         floor = np.full(self.size, -np.inf)
         floor[self.trends] = _LEAST_TREND
         weights = np.maximum(np.zeros(self.size) if start is None else start, floor)
-
-        def loss(at: Array) -> float:
-            return float(ridge @ at**2 / 2 - counts @ self.log_probabilities(at))
-
-        for _ in range(_MAX_STEPS):
-            gradient = self._gradient(weights, counts) + ridge * weights
+        slope = self.slope(weights, objective)
+        for _ in range(_MAX_STEPS if self.varies.any() else 0):
+            gradient = self._gradient(slope) + ridge * weights
             moving = free & ~((weights <= floor) & (gradient > 0))
-            step = np.zeros(self.size)
-            step[moving] = self._curvature(weights, counts, moving).solve(
-                gradient[moving], ridge[moving] + 1e-9
-            )
-            before, gain = loss(weights), gradient @ step
-            trials = (np.maximum(weights - step / 2**halvings, floor) for halvings in range(30))
-            better = next((trial for trial in trials if loss(trial) < before), None)
-            if better is None:
+            step = self._step(slope, objective, gradient, ridge + 1e-9, moving)
+            before = slope.loss + ridge @ weights**2 / 2
+            for halvings in range(20):
+                trial = np.maximum(weights - step / 2**halvings, floor)
+                slope = self.slope(trial, objective)
+                if slope.loss + ridge @ trial**2 / 2 < before:
+                    break
+            else:
                 break
-            weights = better
-            if gain < 1e-3:  # so near the optimum, a step leaves a thousandth of what it gains
+            weights = trial
+            if gradient @ step < least_gain:  # and the next step would gain far less
                 break
         return weights
+
+    def _step(
+        self, slope: Slope, objective: Objective, gradient: Array, ridge: Array, moving: Array
+    ) -> Array:
+        curvature = Curvature(self._dense, self._dummies, slope, objective.offsets)
+        block = curvature.dense_block() if self._block is None else self._block
+        step, own = np.zeros(self.size), self.varies
+        step[own], iterations = curvature.solve(gradient[own], ridge[own], moving[own], block)
+        is_stale = iterations > _STALE_ITERATIONS + len(block) // 10
+        self._block = None if is_stale else block
+        return step
+
+    def _gradient(self, slope: Slope) -> Array:
+        of_dense = slope.gradient.astype(self._dense.dtype) @ self._dense
+        gradient = np.zeros(self.size)
+        gradient[self.varies] = np.concatenate([of_dense, slope.gradient @ self._dummies])
+        return gradient
+
+    def _dummies_of(self, codes: Array) -> sparse.csr_array:
+        firsts = np.repeat(codes[offsets_of(self._sizes)[:-1]], self._sizes, axis=0)
+        codes = codes[:, (codes != firsts).any(0)]
+        starts = np.arange(len(codes) + 1) * codes.shape[1]
+        shape = len(codes), self.size - self.pull.stop
+        return sparse.csr_array((np.ones(codes.size), codes.ravel(), starts), shape)

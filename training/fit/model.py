@@ -7,7 +7,6 @@ from choicerank.training.fit.descent import fit_network, refit_network
 from choicerank.training.fit.linear import Start
 from choicerank.training.fit.problem import Fitted, Problem
 from choicerank.training.fit.stopping import Observer
-from choicerank.training.models import MODELS
 from choicerank.training.models.base import ChoiceModel
 from choicerank.training.models.gbdt import BoostedTrees
 from choicerank.training.models.settings import Settings
@@ -32,7 +31,7 @@ class Fitter:
 
     def _new(self, name: str, settings: Settings) -> ChoiceModel:
         torch.manual_seed(self.problem.seed)
-        model = MODELS[name](self.problem.shape, settings)
-        if not settings.published:
+        model = self.problem.preset.models[name](self.problem.shape, settings)
+        if model.starts_from_the_logit:
             model.linear.load(self.start.weights)
         return model

@@ -5,7 +5,7 @@ import numpy as np
 from choicerank.service.scoring.engine.prices import PriceLimits, ratios_to_median
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.training.dataset.sets import ChoiceSets
-from choicerank.training.models.scaling import wild
+from choicerank.training.fit.scaling import wild
 
 _LEAST_OUTLIER_RATIO = 3.0
 _MARGIN = 1.5  # over the dearest choices, since a few thousand do not show the dearest of all

@@ -17,7 +17,6 @@ from optuna.trial import TrialState
 
 from choicerank.training.fit.model import Fitter
 from choicerank.training.fit.problem import Fitted
-from choicerank.training.models import MODELS
 from choicerank.training.models.settings import Settings
 
 SPACE: dict[str, BaseDistribution] = {
@@ -30,6 +29,7 @@ SPACE: dict[str, BaseDistribution] = {
     "width": CategoricalDistribution([8, 16, 32, 64, 128, 200]),
     "heads": CategoricalDistribution([1, 2, 4]),
     "activation": CategoricalDistribution(["relu", "leaky_relu", "sigmoid", "tanh"]),
+    "rank": CategoricalDistribution([2, 4, 8, 16]),
     "leaves": IntDistribution(4, 128, log=True),
 }
 
@@ -52,7 +52,7 @@ def tune(
         pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=3),
         load_if_exists=True,
     )
-    space = {key: SPACE[key] for key in MODELS[name].searched}
+    space = {key: SPACE[key] for key in fitter.problem.preset.models[name].searched}
     finished = len(study.get_trials(states=(TrialState.COMPLETE, TrialState.PRUNED)))
     for number in range(finished, trials):
         on_trial(number + 1)

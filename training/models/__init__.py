@@ -1,4 +1,4 @@
-"""The models: a file and a line here each. `blend` is made of them."""
+"""The models of the default preset: a file and a line here each."""
 
 from choicerank.training.models.base import ChoiceModel
 from choicerank.training.models.dcm import DeepChoiceModel
@@ -9,7 +9,6 @@ from choicerank.training.models.pcmc import PCMCNet
 from choicerank.training.models.simpleh import SimpleH
 from choicerank.training.models.transformer import PointerTransformer
 
-BLEND = "blend"
 MODELS: dict[str, type[ChoiceModel]] = {
     "mnl": MultinomialLogit,
     "simpleh": SimpleH,
@@ -19,3 +18,5 @@ MODELS: dict[str, type[ChoiceModel]] = {
     "dcm": DeepChoiceModel,
     "gbdt": BoostedTrees,
 }
+# These two are made from the others.
+BLEND, DISTILLED = "blend", "distilled"

@@ -1,18 +1,31 @@
 """What the models have in common. Tensors are `[member, set, alternative]` unless named."""
 
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from choicerank.service.scoring.release.manifest import Method, Runtime, Solver
-from choicerank.training.models.features import Features
-from choicerank.training.models.layers import Dense, Inputs
+from choicerank.service.scoring.engine.runtime import Runtime
+from choicerank.service.scoring.release.manifest import Form, Method, Solver
+from choicerank.training.models.forest import Forest
+from choicerank.training.models.layers import Features, Projection
 from choicerank.training.models.settings import Settings, Shape
 
-PADDING = -1e4  # the score of a padded place: no probability, and no NaN in the gradient
 PULL_TERMS = 4
+ROWS = ("set", "alternative", None)
+
+
+class Stage(NamedTuple):
+    """A function to export. Each input comes as an example, and the names of its free axes."""
+
+    function: Callable[..., Sequence[Tensor]]
+    inputs: Sequence[tuple[Tensor, tuple[str | None, ...]]]
+
+    @classmethod
+    def on(cls, features: Features, function: Callable[[Features], Sequence[Tensor]]) -> "Stage":
+        return cls(lambda *parts: function(Features(*parts)), [(each, ROWS) for each in features])
 
 
 def pull_basis(ranks: Tensor) -> Tensor:
@@ -21,8 +34,9 @@ def pull_basis(ranks: Tensor) -> Tensor:
     return torch.stack([-ranks.log(), 1 / ranks - 1, ranks**-3 - 1, (1 - ranks) / 10], -1)
 
 
-def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
-    return scores if mask is None else scores.masked_fill(~mask, PADDING)
+def pooled(values: Tensor) -> Tensor:
+    """The mean over the members."""
+    return values.mean(0) if len(values) > 1 else values.squeeze(0)
 
 
 class Linear(nn.Module):
@@ -56,11 +70,12 @@ class Linear(nn.Module):
 class ChoiceModel(nn.Module):
     """Gives scores, which are log-probabilities up to a constant."""
 
-    published_settings: ClassVar[Settings | None] = None  # None where there is no paper
     searched: ClassVar[tuple[str, ...]] = ()  # the settings that tuning may change
+    starts_from_the_logit: ClassVar[bool] = True
+    form: Form = "network"
     solver: ClassVar[Solver | None] = None
-    method: Method | None = None
-    runtimes: tuple[Runtime, ...] = ("onnx",)
+    method: ClassVar[Method | None] = None
+    runtimes: ClassVar[tuple[Runtime, ...]] = ("onnx",)
     max_alternatives: int | None = None
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
@@ -68,19 +83,27 @@ class ChoiceModel(nn.Module):
         self.shape = shape
         self.settings = settings
         self.linear = Linear(shape)
+        self.forest: Forest | None = None  # trees, whose scores are added once it is fitted
 
     @classmethod
     def default_settings(cls, shape: Shape) -> Settings:
         return Settings()
 
     def forward(self, features: Features, mask: Tensor | None = None) -> Tensor:
-        """Each member's scores."""
+        """Each member's scores, less those of any trees."""
         utility = self.linear.utility(features)
         return utility + self.linear.trend(features) if self.shape.trends else utility
 
     def served(self, features: Features, mask: Tensor | None = None) -> Tensor:
         """The ensemble's scores, `[set, alternative]`."""
-        return self(features, mask).mean(0)
+        scores = pooled(self(features, mask))
+        return scores + self.forest(features, mask) if self.forest else scores
+
+    def stages(self, example: Features) -> dict[str, Stage]:
+        """The graphs that the server's `form` puts together, so as to give what `served` does."""
+        if forest := self.forest:
+            return {"network": Stage.on(example, lambda x: [pooled(self(x)), forest.columns(x)])}
+        return {"network": Stage.on(example, lambda x: [self.served(x)])}
 
     def cells_a_pair(self) -> int:
         """The activations that each pair of alternatives needs."""
@@ -101,10 +124,12 @@ class Network(ChoiceModel):
         "input_dropout",
     )
 
-    def __init__(self, shape: Shape, settings: Settings) -> None:
+    def __init__(self, shape: Shape, settings: Settings, gains: Tensor | None = None) -> None:
+        """`gains` has one for each output of the first layer, by default as wide as the others."""
         super().__init__(shape, settings)
-        self.inputs = Inputs(shape, settings)
-        self.sensitivity = Dense(shape.members, self.inputs.width, shape.trends, gain=0)
+        gains = torch.ones(settings.width) if gains is None else gains
+        self._widths = [len(gains), shape.trends]
+        self.first = Projection(shape, settings, torch.cat([gains, torch.zeros(shape.trends)]))
 
     @classmethod
     def default_settings(cls, shape: Shape) -> Settings:
@@ -117,14 +142,18 @@ class Network(ChoiceModel):
         )
 
     def base(self, x: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
-        """The model proper. It never sees a monotone feature."""
+        """The model proper, from the first layer's outputs. It never sees a monotone feature."""
         raise NotImplementedError
 
     def forward(self, features: Features, mask: Tensor | None = None) -> Tensor:
-        x = self.inputs(features)
-        scores = self.base(x, self.linear.utility(features), mask)
-        return scores + self.tilt(x, features) if self.shape.trends else scores
+        x, utility, tilt = self.parts(features)
+        return self.base(x, utility, mask) + tilt
 
-    def tilt(self, x: Tensor, features: Features) -> Tensor:
-        """The other features and the context set how much each trend counts."""
-        return self.linear.trend(features, (2 * self.sensitivity(x).tanh()).exp())
+    def parts(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
+        """The first layer's outputs, the logit's utility, and the tilt."""
+        x, utility = self.first(features), self.linear.utility(features)
+        if not self.shape.trends:
+            return x, utility, utility * 0
+        # The other features and the context set how much each trend counts.
+        x, sensitivity = x.split(self._widths, -1)
+        return x, utility, self.linear.trend(features, (2 * sensitivity.tanh()).exp())

@@ -1,55 +1,104 @@
-"""H-Net (Tiblias, 2023): a state over the set evolves under a learned Hermitian matrix."""
+"""H-Net (Tiblias, 2023) with a matrix of low rank, which makes it linear in the set's size.
 
-from dataclasses import replace
+p = |exp(-iH)·s|², with s = √softmax(u) and H = (F + F†)/n, where F = A·Bᵀ for a real A and a
+complex B of K columns each. H = 0 is the logit.
+
+In the basis V = [s, A, Re B, Im B], H = V·C·Vᵀ for a constant C. So H·V·c = V·(C·VᵀV)·c, and the
+evolution runs on the 3K + 1 coefficients c.
+"""
 
 import torch
 from torch import Tensor, nn
 
 from choicerank.service.scoring.engine.model import PROBABILITY_FLOOR
-from choicerank.service.scoring.release.manifest import Method
-from choicerank.training.models import propagator
-from choicerank.training.models.base import masked
-from choicerank.training.models.pairs import PairModel
-from choicerank.training.models.settings import PUBLISHED, Settings, Shape
+from choicerank.training.models.base import Network, Stage, pooled
+from choicerank.training.models.layers import Features, masked
+from choicerank.training.models.pcmc import LowRankNetwork
+from choicerank.training.models.propagator import chebyshev
+from choicerank.training.models.settings import Settings, Shape
 
 
-class HamiltonianModel(PairModel):
-    """p = |exp(-i·t·H)·s|², where H is made of the pairs' real and imaginary outputs."""
+class Evolution(nn.Module):
+    """From the basis `[..., alternative, 3K + 1]`, with its factors over √n, to p."""
 
+    def __init__(self, rank: int) -> None:
+        super().__init__()
+        real = torch.tensor([[0.0, 1, 0], [1, 0, 0], [0, 0, 0]])
+        imaginary = torch.tensor([[0.0, 0, 1], [0, 0, 0], [-1, 0, 0]])
+        self.real, self.imaginary = (
+            nn.Buffer(torch.block_diag(torch.zeros(1, 1), torch.kron(each, torch.eye(rank))))
+            for each in (real, imaginary)
+        )
+        self.start = nn.Buffer(torch.eye(3 * rank + 1)[0])
+
+    def forward(self, basis: Tensor) -> Tensor:
+        flat = basis.flatten(0, 1)
+        gram = flat.transpose(1, 2) @ flat
+        start = self.start.expand(flat.shape[0], -1)
+        psi = chebyshev(self.real @ gram, self.imaginary @ gram, start) @ flat.transpose(1, 2)
+        return (psi * psi).sum(1).view(basis.shape[:3])
+
+    def of_small_sets(self, basis: Tensor) -> Tensor:
+        """The same, and quicker where H itself is the smaller matrix."""
+        flat = basis.flatten(0, 1)
+        psi = chebyshev(flat @ self.real @ flat.mT, flat @ self.imaginary @ flat.mT, flat[..., 0])
+        return (psi * psi).sum(1).view(basis.shape[:3])
+
+
+class HamiltonianNetwork(Network):
+    """An ensemble averages its members' probabilities, whose logarithms interference can sink."""
+
+    form = "evolution"
     solver = "matrix_exponential"
-    method: Method = "chebyshev"
-    outputs = 2
-    time: Tensor | float
+    method = "chebyshev"
+    evolution: Evolution
 
-    def solve(self, pairs: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
-        if mask is not None:
-            pairs = pairs * (mask[:, :, None] & mask[:, None, :])
-        if self.settings.published:
-            real, imaginary = (pairs * self.time).unbind(0)
-            real, imaginary = real.triu() + real.triu(1).transpose(1, 2), imaginary.triu(1)
-        else:
-            size = pairs.shape[2] if mask is None else mask.sum(1)[:, None, None]
-            real, imaginary = (pairs * (self.time / size)).unbind(0)
-            real = real + real.transpose(1, 2)
-        imaginary = imaginary - imaginary.transpose(1, 2)
-        state = (masked(self.start(utility), mask).log_softmax(1) / 2).exp()
-        evolve = propagator.dense if self.method == "dense" else propagator.chebyshev
-        return (evolve(real, imaginary, state) + PROBABILITY_FLOOR).log()
+    def state_and_factors(self, x: Tensor, utility: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores of the starting state, and [A, Re B, Im B]."""
+        raise NotImplementedError
 
-    def start(self, utility: Tensor) -> Tensor:
-        """The scores of the state before it evolves."""
-        return torch.zeros_like(utility)
+    def base(self, x: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
+        basis = self._basis(x, utility, mask)
+        is_small = basis.shape[2] <= basis.shape[3]
+        evolve = self.evolution.of_small_sets if is_small else self.evolution
+        return (evolve(basis) + PROBABILITY_FLOOR).log()
+
+    def served(self, features: Features, mask: Tensor | None = None) -> Tensor:
+        tilt, basis = self._before_evolving(features, mask)
+        return self._evolved(basis) + tilt
+
+    def stages(self, example: Features) -> dict[str, Stage]:
+        basis = self._before_evolving(example)[1], (None, "set", "alternative", None)
+        return {
+            "network": Stage.on(example, self._before_evolving),
+            "solver": Stage(lambda basis: [self._evolved(basis)], [basis]),
+        }
+
+    def _before_evolving(self, features: Features, mask: Tensor | None = None) -> list[Tensor]:
+        x, utility, tilt = self.parts(features)
+        return [pooled(tilt), self._basis(x, utility, mask)]
+
+    def _evolved(self, basis: Tensor) -> Tensor:
+        return (pooled(self.evolution(basis)) + PROBABILITY_FLOOR).log()
+
+    def _basis(self, x: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
+        scores, factors = self.state_and_factors(x, utility)
+        state = (masked(scores, mask).log_softmax(-1) / 2).exp()
+        real = torch.ones_like(state[0]) if mask is None else mask.float()
+        over_root_n = real * real.sum(-1, keepdim=True).rsqrt()
+        return torch.cat([state[..., None], factors * over_root_n[..., None]], -1)
 
 
-class HNet(HamiltonianModel):
-    published_settings = replace(PUBLISHED, activation="sigmoid")
+class HNet(HamiltonianNetwork, LowRankNetwork):
+    runtimes = ("torchscript", "onnx")
+    vectors = 3
 
     def __init__(self, shape: Shape, settings: Settings) -> None:
         super().__init__(shape, settings)
-        self.time = nn.Parameter(torch.ones(()))
-        # ONNX has no complex numbers, which the dense exponential needs.
-        self.method = "dense" if settings.published else "chebyshev"
-        self.runtimes = ("torchscript",) if settings.published else ("torchscript", "onnx")
+        self.evolution = Evolution(settings.rank)
+        # F is a product, so with both its factors near zero neither would have a gradient.
+        self.offset = nn.Parameter(torch.zeros(shape.members, 1, 1, 3 * settings.rank))
+        nn.init.normal_(self.offset[..., : settings.rank], std=settings.rank**-0.5)
 
-    def start(self, utility: Tensor) -> Tensor:
-        return super().start(utility) if self.settings.published else utility
+    def state_and_factors(self, x: Tensor, utility: Tensor) -> tuple[Tensor, Tensor]:
+        return utility, self.factors(x) + self.offset

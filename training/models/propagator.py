@@ -1,4 +1,4 @@
-"""|exp(-iA)·s|² for a Hermitian A = real + i·imaginary, `[set, i, j]`, and a real s, `[set, i]`."""
+"""exp(-iA)·s by a Chebyshev series, in real arithmetic, with no exponential ever formed."""
 
 from typing import Any
 
@@ -12,25 +12,21 @@ _TERMS = 17
 _COEFFICIENTS = torch.tensor([[float(jv(k, RADIUS)) * (2 if k else 1) for k in range(_TERMS)]])
 
 
-def dense(real: Tensor, imaginary: Tensor, state: Tensor) -> Tensor:
-    exponential = torch.linalg.matrix_exp(torch.complex(imaginary.double(), -real.double()))
-    psi = (exponential * state[:, None, :]).sum(-1)
-    return (psi.real.square() + psi.imag.square()).float()
-
-
 def chebyshev(real: Tensor, imaginary: Tensor, state: Tensor) -> Tensor:
-    """A's Frobenius norm r is first bounded to RADIUS·tanh(r / RADIUS).
+    """A = real + i·imaginary, `[set, i, j]`, has real eigenvalues. Gives `[set, (Re, Im), i]`.
 
-    A complex vector is the row [Re, Im], and multiplying it by -iA is then one real product.
+    Their root sum of squares r, a Hermitian matrix's Frobenius norm, is first bounded to
+    RADIUS·tanh(r / RADIUS). A complex vector is the row [Re, Im], and multiplying it by -iA is
+    then one real product.
     """
-    top = torch.cat([imaginary, real], 2)
-    norm = ((top * top).sum((1, 2), keepdim=True) + 1e-12).sqrt()
-    step = torch.cat([top, torch.cat([-real, imaginary], 2)], 1) * (
-        (norm / -RADIUS).tanh() * 2 / norm
-    )
+    minus_i_a = torch.cat([torch.cat([imaginary, real], 2), torch.cat([-real, imaginary], 2)], 1)
+    transposed = minus_i_a.transpose(1, 2)
+    squares = (minus_i_a * transposed).sum((1, 2), keepdim=True) / -2
+    norm = squares.clamp(min=1e-12).sqrt()
+    step = transposed * ((norm / RADIUS).tanh() * 2 / norm)
     start = torch.cat([state, torch.zeros_like(state)], 1)[:, None]
     psi = _Series.apply(step, start) if step.requires_grad else _sum(_terms(step, start))
-    return (psi * psi).reshape(state.shape[0], 2, -1).sum(1)
+    return psi.reshape(-1, 2, state.shape[1])
 
 
 def _terms(step: Tensor, start: Tensor) -> Tensor:

@@ -12,11 +12,11 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    published: bool = False
     layers: Count = 2
     width: Count = 32
     activation: Activation = "relu"
     heads: Count = 1
+    rank: Count = 8  # of PCMC-Net's rates and H-Net's matrix
     embedding: Count = 4  # the width of a category's embedding
     dropout: Share = 0.0  # of hidden units
     input_dropout: Share = 0.0
@@ -27,14 +27,11 @@ class Settings:
     leaves: Annotated[int, Meta(ge=2, le=131_072)] = 32
 
 
-# Where the published preset starts: the thesis's choices for flights.
-PUBLISHED = Settings(published=True, width=64, embedding=8, max_epochs=100)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Shape:
     members: int  # of the ensemble: the first axis of every weight
     numbers: int
+    ramps: int = 0  # the last of the numbers
     trends: int
     levels: int
     unknown: tuple[int, ...]  # for each category, the row of its unknown level

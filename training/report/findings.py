@@ -16,8 +16,9 @@ from choicerank.training.fit.linear import candidate_weights
 from choicerank.training.fit.lineup import Lineup
 from choicerank.training.fit.logit import Logit
 from choicerank.training.fit.problem import Problem
+from choicerank.training.fit.scaling import wild
 from choicerank.training.metrics import Outcomes
-from choicerank.training.models.scaling import wild
+from choicerank.training.presets import PRESETS
 from choicerank.training.report import evidence
 
 _PROBED_ROWS = 10_000  # in the sets whose prices are cut
@@ -103,13 +104,13 @@ def wild_values(data: ChoiceSets, sets: Array) -> list[str]:
 def plain_logit(data: ChoiceSets, folds: Folds, seed: int) -> evidence.Logit:
     """The published MNL, whose coefficients can be read: no penalty, and no derived column."""
     data = _with_rare_levels_pooled(data)
-    problem = Problem(data, folds, published=True, seed=seed)
+    problem = Problem(data, folds, PRESETS["published"], seed)
     logit, featurizer = Logit(problem), problem.featurizer
     free = logit.independent(candidate_weights(logit, problem))
-    weights = logit.fit(logit.counts, np.zeros(logit.size), free)
+    weights = logit.fit(logit.objective(), np.zeros(logit.size), free)
     hessian = logit.hessian(weights, free)
     scale = np.ones(logit.size)
-    scale[: featurizer.plain] = featurizer.scaler.scale.numpy()
+    scale[: len(featurizer.transform.scaled)] = featurizer.transform.scaled["scale"]
 
     names = dict(enumerate(featurizer.names))
     names |= {
@@ -130,7 +131,7 @@ def plain_logit(data: ChoiceSets, folds: Folds, seed: int) -> evidence.Logit:
         covariance=np.linalg.inv(hessian + 1e-9 * np.eye(len(shown)))
         * np.outer(scale[free], scale[free]),
         price=price if price in shown else None,
-        log_likelihood=float(logit.counts @ logit.log_probabilities(weights)),
+        log_likelihood=-logit.slope(weights, logit.objective()).loss,
         constant=[
             name for at, name in enumerate(featurizer.names) if name in own and not logit.varies[at]
         ],

@@ -4,11 +4,9 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import NDArray
-
-from choicerank.service.scoring.release.manifest import Runtime
 
 # ONNX Runtime's official builds send telemetry unless this is set before they are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -16,6 +14,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 Array = NDArray[Any]
+Runtime = Literal["onnx", "torchscript"]
 Stage = Callable[..., Sequence[Array]]
 
 

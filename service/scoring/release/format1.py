@@ -2,16 +2,30 @@
 
 from typing import Any
 
+Json = dict[str, Any]
 
-def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had no price role. A release's one decreasing feature stands in for it."""
-    schema = manifest["schema"]
-    decreasing = [
-        feature["name"]
-        for feature in schema["alternatives"]
-        if feature.get("monotone") == "decreasing"
-    ]
-    price = decreasing[0] if len(decreasing) == 1 else None
+
+def upgraded(manifest: Json) -> Json:
     spec = manifest.get("spec") or None
-    sources = [spec["history"]["format"]] if spec and "history" in spec else []
-    return manifest | {"schema": schema | {"price": price}, "spec": spec, "sources": sources}
+    uniform_nll = manifest.get("baselines", {}).get("uniform", {}).get("nll")
+    return manifest | {
+        "features": "features.onnx",
+        "schema": manifest["schema"] | {"price": _price(manifest["schema"])},
+        "models": {name: _model(each, uniform_nll) for name, each in manifest["models"].items()},
+        "spec": spec,
+        "sources": [spec["history"]["format"]] if spec and "history" in spec else [],
+    }
+
+
+def _price(schema: Json) -> str | None:
+    """Format 1 had no price role. A release's one decreasing feature stands in for it."""
+    features = schema["alternatives"]
+    decreasing = [each["name"] for each in features if each.get("monotone") == "decreasing"]
+    return decreasing[0] if len(decreasing) == 1 else None
+
+
+def _model(entry: Json, uniform_nll: float | None) -> Json:
+    return entry | {
+        "form": "pairs" if entry.get("solver") else "network",
+        "beats_uniform": not uniform_nll or entry.get("metrics", {}).get("nll", 0) < uniform_nll,
+    }

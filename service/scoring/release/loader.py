@@ -6,17 +6,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from choicerank.service.scoring.engine.model import Blend, Model, PairModel
-from choicerank.service.scoring.engine.runtime import Stage, has_torchscript, load_stage
+from choicerank.service.scoring.engine.features import Transform
+from choicerank.service.scoring.engine.forms import FORMS, Blend
+from choicerank.service.scoring.engine.model import Model
+from choicerank.service.scoring.engine.runtime import Runtime, Stage, has_torchscript, load_stage
+from choicerank.service.scoring.engine.trees import load_trees
 from choicerank.service.scoring.errors import NotFoundError, ReleaseError
 from choicerank.service.scoring.release import format1
-from choicerank.service.scoring.release.manifest import (
-    FEATURES_FILE,
-    FORMAT,
-    MANIFEST_FILE,
-    Manifest,
-    Runtime,
-)
+from choicerank.service.scoring.release.manifest import FORMAT, MANIFEST_FILE, Manifest
 from choicerank.service.scoring.release.spec import Spec
 
 
@@ -58,6 +55,10 @@ class Release:
         if self.manifest.spec is None:
             raise ReleaseError(f"the release {self.folder} does not say how to read a table")
         return self.manifest.spec
+
+    @property
+    def features(self) -> Stage:
+        return self._stage(self.manifest.features, "onnx")
 
     def read(self, name: str) -> bytes:
         """A file of the release, exactly as it was published."""
@@ -101,7 +102,7 @@ class Release:
             raise NotFoundError(
                 f"{name} runs on TorchScript alone, which needs torch and Python 3.13 or older"
             )
-        features = self._stage(FEATURES_FILE, "onnx")
+        features = self.features
         if entry.members:
             members = [self._load(member, "onnx") for member in entry.members]
             return Blend(name, entry, features, members)
@@ -110,10 +111,14 @@ class Release:
         stages = {
             stage: self._stage(file, runtime) for stage, file in entry.stages[runtime].items()
         }
-        kind = PairModel if entry.solver else Model
-        return kind(name, entry, runtime, features, stages, self.manifest.price_limits)
+        return FORMS[entry.form](name, entry, runtime, features, stages, self.manifest.price_limits)
 
     def _stage(self, file: str, runtime: Runtime) -> Stage:
         if file not in self._stages:
-            self._stages[file] = load_stage(self.read(file), runtime)
+            if file.endswith(".npz"):
+                self._stages[file] = Transform.load(self.read(file))
+            elif file.endswith(".trees.onnx"):
+                self._stages[file] = load_trees(self.read(file))
+            else:
+                self._stages[file] = load_stage(self.read(file), runtime)
         return self._stages[file]

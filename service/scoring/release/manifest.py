@@ -5,19 +5,21 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from choicerank.service.scoring.engine.prices import PriceLimits
+from choicerank.service.scoring.engine.runtime import Runtime
 from choicerank.service.scoring.release.schema import Schema
 from choicerank.service.scoring.release.spec import Spec
 
 FORMAT = 2
 MANIFEST_FILE = "manifest.json"
-FEATURES_FILE = "features.onnx"
+FEATURES_FILE = "features.npz"
 
-Runtime = Literal["onnx", "torchscript"]
+Form = Literal["network", "trees", "hubs", "evolution", "pairs"]
 Solver = Literal["matrix_exponential", "linear_solve"]
 Method = Literal["dense", "chebyshev"]
 
 
 class ModelEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    form: Form = "network"  # how its stages are put together
     stages: dict[Runtime, dict[str, str]] = {}  # the file of each stage, for each runtime
     solver: Solver | None = None
     method: Method | None = None
@@ -25,6 +27,7 @@ class ModelEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_alternatives: int | None = None
     position_pull: tuple[float, ...] = ()  # the score that display rank 1, 2, ... adds
     metrics: dict[str, float] = {}  # on the test sets
+    beats_uniform: bool = True  # clearly, on held-out sets
     settings: dict[str, Any] = {}
 
 
@@ -33,6 +36,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     task: str
     created: str
     schema: Schema
+    features: str = FEATURES_FILE  # the transform that all models share: tables, or a graph
     price_limits: PriceLimits | None = None
     default_model: str
     models: dict[str, ModelEntry]

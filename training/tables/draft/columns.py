@@ -96,7 +96,7 @@ def _counter(values: Array, rows: Grouping, shared: bool) -> str | None:
 
 def _numbers_rows(values: Values, rows: Grouping) -> bool:
     return not isinstance(values, Coded) and bool(
-        np.nanmax(values) - np.nanmin(values) < 2 * rows.sizes.max()
+        np.nanmax(values) - np.nanmin(values) < 4 * rows.sizes.max()
     )
 
 
