@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from choicerank.service.scoring.engine import torchscript
 from choicerank.service.scoring.engine.runtime import Runtime
+from choicerank.training.collector import collector_paused
 from choicerank.training.models.base import Stage
 
 
@@ -32,7 +33,7 @@ def traced(owner: nn.Module, stage: Stage, runtime: Runtime) -> bytes:
     free = torch.export.Dim.DYNAMIC
     shapes = tuple({at: free for at, name in enumerate(axes) if name} for _, axes in stage.inputs)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), collector_paused():
         program = torch.onnx.export(
             module,
             example,

@@ -16,6 +16,7 @@ from choicerank.service.scoring.sources.computed import (
     WrongShape,
     field_reader,
 )
+from choicerank.training.collector import collector_paused
 from choicerank.training.tables.column import is_text
 from choicerank.training.tables.formats import Records
 from choicerank.training.tables.formats.cells import as_text, cells_of
@@ -26,6 +27,7 @@ POSITION = "position"  # where offers have no such field, it is the place in the
 _SEARCHES_A_BLOCK = 2000
 
 
+@collector_paused()
 def unnested(
     title: str,
     records: Records,

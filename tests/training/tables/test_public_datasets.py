@@ -53,7 +53,7 @@ def test_a_draft_trains(shared_data, tmp_path, name):
 
 
 def test_train_refuses_expedias_leaks_by_name(shared_data, tmp_path):
-    keys = tomllib.loads((EXAMPLES / "expedia.toml").read_text())
+    keys = tomllib.loads((EXAMPLES / "expedia_3k.toml").read_text())
     keys["alternatives"]["numeric"] += ["click_bool", "gross_bookings_usd"]
     with pytest.raises(InputError, match=r"click_bool gives the choice away.*gross_bookings_usd"):
         choicerank.train(keys, data=shared_data / "expedia.csv.gz", store=tmp_path, models=["mnl"])
@@ -64,7 +64,7 @@ def test_train_refuses_expedias_leaks_by_name(shared_data, tmp_path):
     ("name", "sets"),
     [
         ("itinerary", 615),
-        ("expedia", 412),
+        ("expedia_3k", 3395),
         ("hotel_rooms", 1315),
         ("arc", 105),
         ("apollo_mode", 7000),

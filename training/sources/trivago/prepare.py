@@ -1,10 +1,8 @@
 """From a raw log to a folder that `train` takes: the table, its spec and the catalogue."""
 
-import gc
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from choicerank.service.scoring.release.store import check_task
 from choicerank.service.scoring.requests.encoding import levels_in
 from choicerank.service.scoring.sources.trivago import catalogue as frozen
 from choicerank.service.scoring.sources.trivago.catalogue import TOTALS, Catalogue, Names, place_key
+from choicerank.training.collector import collector_paused
 from choicerank.training.dataset.grouping import some
 from choicerank.training.simulate.files import SPEC_FILE, write_blocks, write_spec
 from choicerank.training.sources.trivago.draft import (
@@ -49,19 +48,7 @@ class Prepared:
     notes: list[str] = field(default_factory=list)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Millions of small tuples, with no cycle among them, would keep it busy for nothing."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def prepare_folder(
     source: Source,
     metadata: Source | None,
