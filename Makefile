@@ -23,5 +23,5 @@ lint: setup
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.13.0
-	$(BIN)/pip install --quiet --editable ".[train,postgres,dev]"
+	$(BIN)/pip install --quiet --editable ".[train,postgres,s3,dev]"
 	touch $@

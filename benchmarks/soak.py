@@ -29,7 +29,7 @@ from choicerank.service.experiments.live import changes
 from choicerank.service.scoring.release.loader import Release
 from choicerank.service.scoring.release.store import Store
 from choicerank.service.scoring.requests.example import example_request
-from choicerank.service.scoring.requests.readers import reader_for
+from choicerank.service.scoring.sources.registry import reader_for
 from tests.servers import copy_demo, serving
 
 TASK, WORKERS = "itinerary", 2

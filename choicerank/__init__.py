@@ -18,7 +18,7 @@ from choicerank.service.scoring.errors import (
 )
 
 if TYPE_CHECKING:
-    from choicerank._ranker import Ranker, load
+    from choicerank._ranker import Ranker, Ranking, load
     from choicerank._train import train
 
 __all__ = [
@@ -27,12 +27,13 @@ __all__ = [
     "LimitError",
     "NotFoundError",
     "Ranker",
+    "Ranking",
     "ReleaseError",
     "load",
     "train",
 ]
 
-_HOMES = {"Ranker": "_ranker", "load": "_ranker", "train": "_train"}
+_HOMES = {"Ranker": "_ranker", "Ranking": "_ranker", "load": "_ranker", "train": "_train"}
 
 
 def __getattr__(name: str) -> Any:

@@ -60,8 +60,8 @@ class _Market:
         self._fields = [name for name in offer["properties"] if name != "id"]
         self._required = offer["required"]
         first = self._example["alternatives"][0]
-        prices = (name for name in self._fields if "price" in name.casefold())
-        self._price = next((name for name in prices if _is_number(first.get(name))), None)
+        price = document["paths"][path]["post"].get("x-price")
+        self._price = price if _is_number(first.get(price)) else None
 
     def search(self, chance: random.Random) -> Json:
         examples, offers = self._example["alternatives"], []

@@ -10,6 +10,8 @@ from choicerank.training.dataset.sets import ChoiceSets
 from choicerank.training.objective import Objective
 from choicerank.training.report.evidence import METRICS, SetScores
 
+Metrics = dict[str, dict[str, float]]  # by model, then by metric
+
 _LEAST_PROBABILITY = 1e-12
 
 

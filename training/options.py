@@ -1,5 +1,6 @@
 """What a user can ask of a training run."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -13,6 +14,8 @@ from choicerank.training.models.distilled import Distilled
 from choicerank.training.models.settings import Settings, Shape
 from choicerank.training.presets import PRESETS, Preset
 
+_USUAL_BUDGET = 1.5
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -22,12 +25,16 @@ class Options:
     test_share: float = 0.2
     folds: int | None = None  # cross-validate instead of holding out `test_share`
     tune: int = 0  # trials for each model
-    latency_budget: float = 1.5  # for a request, in costs of one that a distilled network scores
+    latency_budget: float | None = (
+        None  # for a request, in costs of one that a distilled network scores
+    )
     device: str = "cpu"
     max_epochs: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)  # overrides, for every model
 
     def __post_init__(self) -> None:
+        if isinstance(self.models, str):
+            object.__setattr__(self, "models", self.models.replace(",", " ").lower().split())
         for each in fields(self):
             value = _checked(getattr(self, each.name), each.type, each.name)
             object.__setattr__(self, each.name, value)
@@ -44,7 +51,7 @@ class Options:
         object.__setattr__(self, "settings", _checked_settings(self.settings))
         if not 0 <= self.seed < 2**30:
             raise InputError(f"must be between 0 and {2**30 - 1}", "seed")
-        if self.tune < 0 or (self.max_epochs or 0) < 0 or not self.latency_budget > 0:
+        if self.tune < 0 or (self.max_epochs or 0) < 0 or not self.budget > 0:
             raise InputError("trials, epochs and the latency budget cannot be negative")
         try:
             torch.empty(0, device=self.device)
@@ -56,6 +63,12 @@ class Options:
     @property
     def recipe(self) -> Preset:
         return PRESETS[self.preset]
+
+    @property
+    def budget(self) -> float:
+        """Unless one is given, there is a budget only where a cheap model can stand in."""
+        usual = _USUAL_BUDGET if DISTILLED in self.names() else math.inf
+        return usual if self.latency_budget is None else self.latency_budget
 
     def names(self) -> list[str]:
         return [name for name in self.recipe.names() if self.models is None or name in self.models]

@@ -15,9 +15,11 @@ from torch import distributed
 
 from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.release.store import Store
+from choicerank.training.dataset.choices import load_choices
 from choicerank.training.fit.lineup import Progress
 from choicerank.training.options import Options
 from choicerank.training.pipeline import Run, TrainingResult
+from choicerank.training.sources.registry import action_log_reader
 from choicerank.training.spec import Spec
 from choicerank.training.tables.files import Source
 
@@ -25,15 +27,24 @@ _SECONDS_A_LINE = 10
 
 
 def train(
-    spec: Spec, source: Source | None, options: Options, store: Store, *, show_progress: bool
+    spec: Spec,
+    source: Source | None,
+    outcomes: Source | None,
+    options: Options,
+    store: Store,
+    *,
+    show_progress: bool,
 ) -> TrainingResult | None:
     """Under `torchrun`, every process fits, and all but the first then give None."""
     with (
-        _one_thread(),
+        one_thread(),
         _processes(options) as (rank, options),
-        _progress(show_progress and not rank) as progress,
+        progress_bar(show_progress and not rank) as progress,
     ):
-        run = Run(spec, source, options, store, progress)
+        progress("reading", 0)
+        if spec.history:
+            action_log_reader(spec.history.format)  # refuses a format that is none
+        run = Run(spec, load_choices(spec, source, outcomes=outcomes), options, store, progress)
         if not rank:
             return run.publish()
         run.fit(run.holdout()[0])
@@ -41,7 +52,7 @@ def train(
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """Models are fitted side by side instead, which a busy or limited machine does not slow."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -70,7 +81,7 @@ def _processes(options: Options) -> Iterator[tuple[int, Options]]:
 
 
 @contextmanager
-def _progress(shown: bool) -> Iterator[Progress]:
+def progress_bar(shown: bool) -> Iterator[Progress]:
     text = TextColumn("{task.description}", markup=False)
     columns = SpinnerColumn(), BarColumn(), TimeElapsedColumn(), text
     console = Console(stderr=True)

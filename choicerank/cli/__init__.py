@@ -4,7 +4,16 @@ import sys
 
 import typer
 
-from choicerank.cli import experiments, logs, serving, tables, training
+from choicerank.cli import (
+    events,
+    experiments,
+    policies,
+    releases,
+    serving,
+    simulation,
+    tables,
+    training,
+)
 from choicerank.service.scoring.errors import ChoiceRankError
 
 app = typer.Typer(
@@ -13,7 +22,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (tables, training, serving, experiments, logs):
+for commands in (tables, training, serving, releases, policies, experiments, events, simulation):
     app.add_typer(commands.app)
 
 

@@ -1,26 +1,32 @@
 """`init`, `predict` and `evaluate`: commands that read a user's table."""
 
-import json
 import os
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from choicerank.cli.metrics_table import show_metrics
-from choicerank.cli.options import DEFAULT_STORE, JsonOption, StoreOption
+from choicerank.cli.options import (
+    DEFAULT_STORE,
+    DateFormat,
+    DecimalMark,
+    Encoding,
+    JsonOption,
+    OutcomesFile,
+    Separator,
+    Sheet,
+    StoreOption,
+)
 from choicerank.service.scoring.errors import InputError
+from choicerank.service.scoring.release.store import open_store
+
+if TYPE_CHECKING:
+    from choicerank.training.tables.files import DialectOptions
 
 app = typer.Typer()
 
 _FORMATS = "CSV, TSV, Parquet, JSON Lines or xlsx"
-
-_Encoding = Annotated[str | None, typer.Option(help="Of a text file, if not UTF-8.")]
-_Separator = Annotated[str | None, typer.Option(help="Between cells.")]
-_Decimal = Annotated[str | None, typer.Option(help="The decimal mark: . or ,")]
-_DateFormat = Annotated[str | None, typer.Option(help="Such as %d/%m/%Y.")]
-_Outcomes = Annotated[Path | None, typer.Option(help="A second table, of bookings and clicks.")]
-_Sheet = Annotated[str | None, typer.Option(help="Of a workbook that has several.")]
 
 
 @app.command()
@@ -34,14 +40,14 @@ def init(
         str | None, typer.Option(help="The column that names each search, or several: a,b.")
     ] = None,
     choice: Annotated[str | None, typer.Option(help="The column of what was chosen.")] = None,
-    outcomes: _Outcomes = None,
-    encoding: _Encoding = None,
-    separator: _Separator = None,
-    decimal: _Decimal = None,
-    date_format: _DateFormat = None,
-    sheet: _Sheet = None,
+    outcomes: OutcomesFile = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: DecimalMark = None,
+    date_format: DateFormat = None,
+    sheet: Sheet = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing spec.")] = False,
-    store: Annotated[Path | None, typer.Option(hidden=True)] = None,  # as on every command
+    store: Annotated[str | None, typer.Option(hidden=True)] = None,  # as on every command
 ) -> None:
     """Draft a commented spec for a table of choices."""
     from choicerank.training.spec import load_dialect
@@ -79,26 +85,27 @@ def predict(
     model: Annotated[
         str | None, typer.Option(help="Such as hnet or hnet@3; the live default if unset.")
     ] = None,
-    encoding: _Encoding = None,
-    separator: _Separator = None,
-    decimal: _Decimal = None,
-    date_format: _DateFormat = None,
-    sheet: _Sheet = None,
+    outcomes: OutcomesFile = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: DecimalMark = None,
+    date_format: DateFormat = None,
+    sheet: Sheet = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write the probability and rank of every alternative in a table."""
     from choicerank.service.experiments.live.state import open_live
-    from choicerank.service.scoring.release.store import Store
     from choicerank.training.predict import predict as predict_table
     from choicerank.training.tables.writing import check_output, write_table
 
     check_output(output)
     _refuse_overwriting(file, output)
-    release, name = open_live(Store(store), task, model)
+    release, name = open_live(open_store(store), task, model)
     result = predict_table(
         release,
         file,
         name,
+        outcomes=outcomes,
         encoding=encoding,
         separator=separator,
         decimal=decimal,
@@ -114,36 +121,72 @@ def predict(
 @app.command()
 def evaluate(
     task: Annotated[str, typer.Argument(help="The task whose live release is measured.")],
-    file: Annotated[Path, typer.Argument(help="Labelled sets, laid out as in training.")],
-    model: Annotated[str | None, typer.Option(help="Such as hnet@3, to measure release 3.")] = None,
-    encoding: _Encoding = None,
-    separator: _Separator = None,
-    decimal: _Decimal = None,
-    date_format: _DateFormat = None,
-    sheet: _Sheet = None,
+    file: Annotated[
+        Path | None, typer.Argument(help="Labelled sets, laid out as in training or as exported.")
+    ] = None,
+    events: Annotated[
+        str | None,
+        typer.Option(envvar="CHOICERANK_EVENTS", help="An event log, in place of a file."),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="Such as hnet@3, or 3 for that release.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(help="Another release or model to compare with: 2, hnet@2.")
+    ] = None,
+    outcomes: OutcomesFile = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: DecimalMark = None,
+    date_format: DateFormat = None,
+    sheet: Sheet = None,
     as_json: JsonOption = False,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Measure a release's models on a labelled file."""
+    """Measure a release on labelled searches, or compare it with another."""
+    from choicerank.cli.output import print_comparison, print_json, print_metrics
     from choicerank.service.experiments.live.state import open_live
-    from choicerank.service.scoring.release.store import Store
+    from choicerank.training.comparison import Contender, compare
     from choicerank.training.evaluate import evaluate
+    from choicerank.training.predict import sets_for
 
-    release, name = open_live(Store(store), task, model)
-    metrics, notes = evaluate(
-        release,
-        file,
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        date_format=date_format,
-        sheet=sheet,
+    names = [model, against] if against else [model]
+    releases, models = zip(
+        *(open_live(open_store(store), task, each) for each in names), strict=True
     )
-    if as_json:
-        found = {"task": task, "version": release.version, "metrics": metrics, "notes": notes}
-        print(json.dumps(found, indent=2))
+    if file:
+        dialect: DialectOptions = {
+            "encoding": encoding,
+            "separator": separator,
+            "decimal": decimal,
+            "date_format": date_format,
+            "sheet": sheet,
+        }
+        read = [
+            sets_for(each, file, labelled=True, outcomes=outcomes, **dialect) for each in releases
+        ]
+        data, people, notes = [sets for _, sets in read], read[0][0].people, read[0][0].notes
+    elif events:
+        from choicerank.service.experiments.events.database import Database
+        from choicerank.training.dataset.logged import logged_sets
+
+        with closing(Database.existing(events)) as database:
+            data, people, notes = logged_sets(database, releases)
     else:
-        show_metrics(metrics, name, notes)
+        raise InputError("name a file of labelled searches, or an event log with --events")
+    if against:
+        first, second = map(Contender, releases, models, data)
+        comparison = compare(first, second, people)
+        comparison.notes[:0] = notes
+        return (print_json if as_json else print_comparison)(comparison)
+    metrics, more = evaluate(releases[0], data[0])
+    found = {
+        "task": task,
+        "version": releases[0].version,
+        "metrics": metrics,
+        "notes": notes + more,
+    }
+    return print_json(found) if as_json else print_metrics(metrics, models[0], notes + more)
 
 
 def _seen_from(spec: Path, table: Path) -> str:

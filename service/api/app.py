@@ -12,13 +12,14 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from choicerank.service.api import insight, openapi, page, routes
-from choicerank.service.api.catalog import Catalog, resolve
-from choicerank.service.api.gateway import Gateway
-from choicerank.service.api.load import Lane
 from choicerank.service.api.metrics import EVENTS
-from choicerank.service.api.rank import Ranker
+from choicerank.service.api.registry.registry import Registry
+from choicerank.service.api.registry.startup import resolve
+from choicerank.service.api.routes import docs, explain, feedback, playground, status
+from choicerank.service.api.routes.rank import Ranker
+from choicerank.service.api.scheduling.queues import Lane
 from choicerank.service.api.settings import Settings
+from choicerank.service.api.transport.gateway import Gateway
 
 if TYPE_CHECKING:
     from choicerank.service.experiments.events.log import EventLog
@@ -29,9 +30,9 @@ _TALLY_SECONDS = 0.5
 def create_app(settings: Settings) -> ASGIApp:
     """Returns once the models are loaded and warm."""
     settings = resolve(settings)
-    catalog = Catalog(settings)
+    registry = Registry(settings)
     events = _open_events(settings)
-    app = Gateway(settings, Ranker(settings, catalog, events), _routes(settings, catalog, events))
+    app = Gateway(settings, Ranker(settings, registry, events), _routes(settings, registry, events))
     if not settings.cors_origin:
         return app
     return CORSMiddleware(
@@ -43,10 +44,10 @@ def create_app(settings: Settings) -> ASGIApp:
     )
 
 
-def _routes(settings: Settings, catalog: Catalog, events: "EventLog | None") -> FastAPI:
+def _routes(settings: Settings, registry: Registry, events: "EventLog | None") -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        chores = asyncio.gather(catalog.watch(), _tally(catalog, events))
+        chores = asyncio.gather(registry.watch(), _tally(registry, events))
         yield
         chores.cancel()
         await asyncio.gather(chores, return_exceptions=True)
@@ -59,22 +60,20 @@ def _routes(settings: Settings, catalog: Catalog, events: "EventLog | None") -> 
         description="Ranks alternatives by their probability of being chosen.",
         docs_url=None,
         redoc_url=None,
-        static_url=f"/{openapi.ASSETS}",
+        static_url=f"/{docs.ASSETS}",
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers={HTTPException: _leave_to_gateway, Exception: _leave_to_gateway},
+        generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
     )
     app.state.settings = settings
-    app.state.catalog = catalog
+    app.state.registry = registry
     app.state.events = events
     app.state.feedback_lane = Lane("feedback", 4, settings.max_large_wait)
     app.state.insight_lane = Lane("insight", 1, settings.max_large_wait)
-    app.include_router(routes.router)
-    app.include_router(insight.router)
-    app.include_router(openapi.router)
-    if settings.page:
-        app.include_router(page.router)
-    app.openapi = lambda: openapi.document(app, catalog, keyed=bool(settings.api_key))  # type: ignore[method-assign]
+    for routes in feedback, explain, status, docs, *[playground] * settings.page:
+        app.include_router(routes.router)
+    app.openapi = lambda: docs.document(app, registry, keyed=bool(settings.api_key))  # type: ignore[method-assign]
     return app
 
 
@@ -90,11 +89,11 @@ def _open_events(settings: Settings) -> "EventLog | None":
     return EventLog(settings.events, retention_days=settings.retention_days, secret=settings.secret)
 
 
-async def _tally(catalog: Catalog, events: "EventLog | None") -> None:
+async def _tally(registry: Registry, events: "EventLog | None") -> None:
     """Bring the metrics that are counted in batches up to date."""
     counted = {"written": 0, "dropped": 0}
     while True:
-        catalog.flush_drift()
+        registry.flush_drift()
         for outcome, before in counted.items() if events else ():
             counted[outcome] = getattr(events, outcome)
             EVENTS.labels(outcome).inc(counted[outcome] - before)

@@ -1,9 +1,10 @@
 """Errors as HTTP answers, all of one shape."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
@@ -15,9 +16,9 @@ from choicerank.service.scoring.errors import InputError, LimitError, NotFoundEr
 class Problem(Struct):
     """What went wrong, and in which field if it was the request's fault."""
 
-    error: str
-    field: str | None
-    request_id: str | None
+    error: Annotated[str, Meta(description="The cause, in words.")]
+    field: Annotated[str | None, Meta(description="Such as alternatives[1].price.")]
+    request_id: Annotated[str | None, Meta(description="Under which the server logged it.")]
 
 
 class Unavailable(HTTPException):

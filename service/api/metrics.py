@@ -32,6 +32,11 @@ SOLVER_SECONDS = _seconds("solver", "The solver alone.", "runtime", "size", "sol
 
 FEATURE_VALUES = Counter("choicerank_feature_values", "Values scored.", ["task", "feature"])
 DRIFT = Counter("choicerank_drift", "Values unlike training's.", ["task", "feature", "kind"])
+FINDINGS = Counter("choicerank_findings", "Health checks that failed.", ["task", "feature", "kind"])
+REFUSALS = Counter("choicerank_refusals", "Requests refused for a feature.", ["task", "feature"])
+BOOKINGS = Counter("choicerank_bookings", "Bookings whose ranking was found.", ["task"])
+JUDGED = Counter("choicerank_judged", "Sums over the live release's bookings.", ["task", "sum"])
+HISTORIES = Counter("choicerank_histories", "Looks for a user's bookings.", ["task", "outcome"])
 
 SHADOWS = Counter("choicerank_shadow", "Requests sampled for a shadow.", [*_MODEL, "outcome"])
 SHADOW_SECONDS = _seconds("shadow", "Scoring by a shadow model.", "size")
@@ -60,12 +65,9 @@ class ScoringTimes:
         self._solver = solver and SOLVER_SECONDS.labels(*labels, model.runtime, band, solver)
 
     def observe(self, scored: Scored) -> None:
-        """Each set of a batch counts with its share of the time."""
-        sets = len(scored.probabilities)
-        for _ in range(sets):
-            self._network(scored.network_seconds / sets)
-            if self._solver:
-                self._solver.observe(scored.solver_seconds / sets)
+        self._network(scored.network_seconds)
+        if self._solver:
+            self._solver.observe(scored.solver_seconds)
 
 
 def exposition() -> bytes:

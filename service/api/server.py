@@ -17,12 +17,12 @@ from threadpoolctl import threadpool_limits
 from uvicorn.supervisors import Multiprocess
 
 from choicerank.service.api.app import create_app
-from choicerank.service.api.catalog import check_store, resolve
 from choicerank.service.api.logs import log, log_config
-from choicerank.service.api.protocol import WatchfulProtocol
+from choicerank.service.api.registry.startup import check_store, resolve
 from choicerank.service.api.settings import Settings
+from choicerank.service.api.transport.protocol import WatchfulProtocol
 from choicerank.service.scoring.errors import InputError
-from choicerank.service.scoring.release.store import Store
+from choicerank.service.scoring.release.store import open_store
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _MEMORY = Path("/dev/shm")  # a mapped file on a full disk would crash its worker
@@ -31,7 +31,7 @@ _MEMORY = Path("/dev/shm")  # a mapped file on a full disk would crash its worke
 def run(settings: Settings) -> None:
     """Serve until told to stop. What is plainly wrong is raised before any worker starts."""
     settings = resolve(settings)
-    check_store(Store(settings.store))
+    check_store(open_store(settings.store, offline_ok=True))
     _check_events(settings)
     # Workers are the unit of parallelism, and torch would size its pools from the host's cores.
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
@@ -40,7 +40,7 @@ def run(settings: Settings) -> None:
         factory=True,
         workers=settings.workers,
         http=partial(WatchfulProtocol, client_timeout=settings.client_timeout),  # type: ignore[arg-type]
-        loop="choicerank.service.api.loop:Loop",
+        loop="choicerank.service.api.transport.loop:Loop",
         ws="none",
         lifespan="on",
         log_config=log_config(settings.log_level),

@@ -1,6 +1,5 @@
 """Every setting of the server. Each is a flag of `choicerank serve` and a CHOICERANK_* variable."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -9,7 +8,9 @@ from choicerank.service.scoring.release.store import DEFAULT_STORE
 
 
 class Settings(Struct, frozen=True, kw_only=True):
-    store: Annotated[Path, Meta(description="The folder of releases.")] = DEFAULT_STORE
+    store: Annotated[str, Meta(description="A folder of releases, or s3://bucket/prefix.")] = str(
+        DEFAULT_STORE
+    )
     demo: Annotated[bool, Meta(description="Serve the packaged releases, not the store.")] = False
     default_task: Annotated[str | None, Meta(description="The task of POST /rank.")] = None
     runtime: Annotated[

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError
@@ -54,9 +55,10 @@ class Choices:
     ) -> None:
         data, rows = spec.data, Grouping(table, spec.data, labelled=labelled)
         # Even where nothing is learned, a user's earlier bookings are their history.
-        has_past = _has(table, data.user) and (outcomes is not None or _has(table, data.choice))
+        has_choices = labelled or outcomes is not None or _has(table, data.choice)
+        has_past = _has(table, data.user) and has_choices
         if labelled or has_past:
-            targets = read_targets(rows, spec, outcomes)
+            targets = read_targets(rows, spec, outcomes, needs_clicks=schema is None)
         else:
             targets = Targets(np.zeros(len(rows.rows), np.int8))
         targets = _without_none(rows, _without_unavailable(rows, targets, labelled))
@@ -72,11 +74,20 @@ class Choices:
         }
         is_training = labelled and schema is None
         has_time = data.time and (is_training or has_past or data.time in table)
-        self.times, self.held_out = _read_times(rows) if has_time else (None, None)
-        self.groups = _read_groups(rows) if data.group and is_training else None
-        self.users = _read_users(rows) if data.user and (is_training or has_past) else None
-        self.weights = _read_weights(rows) if labelled and data.weight else None
-        self._positions = _read_positions(rows) if labelled and data.position else None
+        self.times: Array | None
+        self.times, self.is_dated = _read_times(rows) if has_time else (None, False)
+        self.groups = (
+            _read_groups(rows)
+            if labelled and data.group and (is_training or data.group in table)
+            else None
+        )
+        self.users = _read_users(rows) if has_past or (data.user and is_training) else None
+        self.weights = (
+            _read_weights(rows)
+            if labelled and data.weight and (is_training or data.weight in table)
+            else None
+        )
+        self.positions = _read_positions(rows) if labelled and data.position else None
 
     def __len__(self) -> int:
         return len(self.set_ids)
@@ -84,6 +95,28 @@ class Choices:
     @property
     def alternative_ids(self) -> Array:
         return self._ids.expanded()
+
+    @property
+    def held_out(self) -> Array | None:
+        """Marks the sets from `test_from` on."""
+        if self.times is None or (start := self.spec.data.test_from) is None:
+            return None
+        return self.times >= _moment(start, self.is_dated, "test_from")
+
+    @property
+    def people(self) -> Array | None:
+        """A number that each person's sets share, for intervals. A stranger's is their own."""
+        if self.groups is not None or self.users is None:
+            return self.groups
+        return np.where(self.users.codes < 0, -1 - np.arange(len(self)), self.users.codes)
+
+    def showing_demand(self, sets: Array) -> Array:
+        """Those of the sets that are from a time whose unbooked searches the table has."""
+        if self.times is None or not (span := self.spec.data.unbooked_span):
+            return sets
+        start, end = (_moment(each, self.is_dated, "unbooked_span") for each in span)
+        within: Array = sets[(self.times[sets] >= start) & (self.times[sets] <= end)]
+        return within
 
     def values_of(self, feature: Feature) -> Values:
         """One for each row, or for each set if the feature is context."""
@@ -93,7 +126,7 @@ class Choices:
     def fingerprint(self) -> str:
         """Of the values that training reads, so one table has one in every format."""
         digest = hashlib.sha256()
-        roles = self.groups, self.times, self._positions, self.clicks, self.weights, self.users
+        roles = self.groups, self.times, self.positions, self.clicks, self.weights, self.users
         for values in self.offsets, self.counts, *roles, *self._values.values():
             if isinstance(values, Coded):
                 digest.update(repr(values.values.tolist()).encode())
@@ -122,6 +155,10 @@ class Choices:
             example=self.spec.example,
         )
 
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self._declared.features
+
     def find_leaks(self, sets: Array) -> dict[str, str]:
         """The features that give the choice away in these sets, each with its evidence."""
         sets = np.intersect1d(sets, np.flatnonzero(np.add.reduceat(self.counts, self.offsets[:-1])))
@@ -133,6 +170,9 @@ class Choices:
         return leaks.find(own, shared, ids, sizes[sets], self.counts[rows] > 0)
 
     def encode(self, schema: Schema) -> ChoiceSets:
+        """The features that the table holds, which `training.sources` then adds to."""
+        schema = schema.only(self._values)
+
         def columns(section: tuple[Feature, ...]) -> list[Array]:
             return [c for f in section for c in features.encoded(f, self._values[f.name])]
 
@@ -147,9 +187,9 @@ class Choices:
             counts=self.counts,
             clicks=self.clicks,
             weights=self.weights,
-            listed=in_file_order if self._positions is None else self._positions,
-            positions=None if is_feature else self._positions,
-            users=self.users,
+            listed=in_file_order if self.positions is None else self.positions,
+            positions=None if is_feature else self.positions,
+            users=self.users.codes if self.users else None,
             times=self.times,
         )
 
@@ -177,10 +217,12 @@ def _has(table: Table, name: str | None) -> bool:
 
 def _declared_schema(spec: Spec, released: Schema | None) -> Schema:
     """The features that the table holds. A source adds the others later."""
+    id_column = spec.data.alternative_id
+    own = spec.alternatives.features()
     declared = Schema(
-        alternatives=spec.alternatives.features(),
+        alternatives=tuple(replace(f, is_id=f.kind == "item" and f.name == id_column) for f in own),
         context=spec.context.features(),
-        id_field=spec.data.alternative_id or "id",
+        id_field=id_column if id_column and spec.data.offers else "id",
     )
     return released.only({each.name for each in declared.features}) if released else declared
 
@@ -233,23 +275,22 @@ def _read_groups(rows: Grouping) -> Array:
     return groups
 
 
-def _read_users(rows: Grouping) -> Array:
-    """A number for each set's user, and -1 for a stranger."""
+def _read_users(rows: Grouping) -> Coded:
+    """Each set's user. A stranger has the code -1."""
     name = str(rows.data.user)
     codes, ids = rows.column(name).ids()
     is_nobody = np.array([level_of(id_) in NOBODY for id_ in ids])
     codes = rows.by_set(name, codes, "a set has one user", is_nobody[codes])
-    return np.where(is_nobody[codes], -1, codes.astype(np.int64))
+    return Coded(np.where(is_nobody[codes], -1, codes.astype(np.int64)), ids)
 
 
-def _read_times(rows: Grouping) -> tuple[Array, Array | None]:
-    """Each set's time, and whether it is from `test_from` on."""
-    column, test_from = rows.column(str(rows.data.time)), rows.data.test_from
+def _read_times(rows: Grouping) -> tuple[Array, bool]:
+    """Each set's time, and whether those are dates, in days."""
+    column = rows.column(str(rows.data.time))
     dated = column.kind() != "numeric"
     times = (column.days() if dated else column.numbers()).astype(np.float64)
     column.refuse(np.isnan(times), "but every row needs a time")
-    times = np.minimum.reduceat(times, rows.offsets[:-1])
-    return times, None if test_from is None else times >= _moment(test_from, dated)
+    return np.minimum.reduceat(times, rows.offsets[:-1]), dated
 
 
 def _read_weights(rows: Grouping) -> Array:
@@ -271,9 +312,9 @@ def _read_positions(rows: Grouping) -> Array:
     return compact(positions.astype(np.int32) + (positions.min() == 0))
 
 
-def _moment(given: float | str, dated: bool) -> float:
+def _moment(given: float | str, dated: bool, key: str) -> float:
     with suppress(ValueError):
         if dated == isinstance(given, str):
             return (days_of(given) or 0.0) if isinstance(given, str) else given
     expected = "a date such as 2027-03-14" if dated else "a number"
-    raise InputError(f"must be {expected}, as data.time is", "data.test_from")
+    raise InputError(f"must be {expected}, as data.time is", f"data.{key}")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.release.schema import Feature, Summary
-from choicerank.service.scoring.requests.encoding import column_encoder
+from choicerank.service.scoring.requests.encoding import column_encoder, id_text
 from choicerank.training.tables.column import Coded, Column, compact
 
 Values: TypeAlias = Array | Coded
@@ -25,11 +25,14 @@ def read_values(column: Column, feature: Feature) -> Values:
         return column.level_lists(feature.separator, set(feature.levels))
     if feature.kind == "categorical":
         return column.levels(set(feature.levels))
+    if feature.kind == "item":
+        codes, ids = column.ids()
+        return Coded(codes, np.array([id_text(each) for each in ids.tolist()], object))
     return column.days() if feature.kind == "date" else column.numbers()
 
 
 def absent_values(feature: Feature, size: int) -> Values:
-    if feature.kind in MAX_LEVELS:
+    if feature.kind in (*MAX_LEVELS, "item"):
         return Coded(np.zeros(size, np.int8), np.array([""], dtype=object))
     return np.full(size, np.nan, np.float32)
 
@@ -48,6 +51,8 @@ def fitted(feature: Feature, values: Values, sizes: Array) -> Feature:
     """`values` are those of the training sets, one set after another."""
     missing = gaps(values)
     feature = replace(feature, optional=feature.optional or bool(missing.mean() > OPTIONAL_ABOVE))
+    if feature.kind == "item":
+        return feature
     if isinstance(values, Coded):
         items = values.values if feature.kind == "list" else [(level,) for level in values.values]
         levels = _frequent_levels(values.codes, items, sizes)

@@ -36,6 +36,9 @@ class Grouping:
     Labelled sets are sorted by id, so that a seed gives one split however the rows were sorted.
     """
 
+    set_ids: Array
+    offsets: Array
+
     def __init__(self, table: Table, data: Data, *, labelled: bool) -> None:
         self.table, self.data = table, data
         self.notes = list(table.notes)
@@ -151,8 +154,8 @@ class Grouping:
             codes, ids = places[codes], ids[np.argsort(places)]
         if (codes[1:] < codes[:-1]).any():
             self.rows, self._in_place = self.rows[np.argsort(codes, kind="stable")], False
-        self.set_ids: Array = ids
-        self.offsets: Array = np.concatenate([[0], np.cumsum(np.bincount(codes))])
+        self.set_ids = ids
+        self.offsets = np.concatenate([[0], np.cumsum(np.bincount(codes))])
 
     def _set_ids(self) -> Coded:
         if self.data.set_columns:

@@ -36,14 +36,20 @@ class Targets(NamedTuple):
         return Targets(self.bookings[kept], None if self.clicks is None else self.clicks[kept])
 
 
-def read_targets(rows: Grouping, spec: Spec, outcomes: Source | None = None) -> Targets:
+def read_targets(
+    rows: Grouping, spec: Spec, outcomes: Source | None, *, needs_clicks: bool
+) -> Targets:
     data = spec.data
     if spec.outcomes:
         source = spec.outcomes.path if outcomes is None else outcomes
         if source is None:
             raise InputError("this task's bookings are in a second table: name it", "outcomes")
         return _joined_outcomes(rows, spec.outcomes, source)
-    clicks = _counts(rows.column(data.clicks)) > 0 if data.clicks else None
+    clicks = (
+        _counts(rows.column(data.clicks)) > 0
+        if data.clicks and (needs_clicks or data.clicks in rows.table)
+        else None
+    )
     if isinstance(rows.table, WideTable):
         return Targets(_counts(rows.used(rows.table.chosen())), clicks)
     column = rows.column(str(data.choice))
@@ -120,7 +126,7 @@ def _joined_outcomes(rows: Grouping, keys: Outcomes, source: Source) -> Targets:
     }
     for what, lost in unmatched.items():
         if lost.any():
-            examples = some(map(table.label, np.flatnonzero(lost)))
+            examples = some(map(table.label, np.flatnonzero(lost)[:6].tolist()))
             rows.notes.append(
                 f"{lost.sum():,} of {len(lost):,} outcomes match {what}: {table.title}, "
                 f"rows {examples}."

@@ -37,6 +37,7 @@ def export(lineup: Lineup, folder: Path) -> dict[str, ModelEntry]:
             stages=_write_graphs(name, model, example, folder),
             solver=model.solver,
             method=model.method,
+            has_attention=model.form == "network" and model.cells_a_pair() > 0,
             max_alternatives=model.max_alternatives,
             position_pull=tuple(model.pull(ranks).mean(0).tolist()),
             settings={key: asdict(model.settings)[key] for key in model.searched}
@@ -106,4 +107,4 @@ def _trained_scores(lineup: Lineup, matrices: Array) -> dict[str, Array]:
 
 
 def _features(problem: Problem, matrices: Array) -> Features:
-    return Features(*map(torch.from_numpy, problem.featurizer.transform(matrices)))
+    return Features(*map(torch.from_numpy, problem.featurizer.transform.of_sets(matrices)))

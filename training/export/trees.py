@@ -1,7 +1,7 @@
 """LightGBM's trees as ONNX's own operator."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from lightgbm import Booster
@@ -10,23 +10,21 @@ from onnx import TensorProto, helper
 Attributes = dict[str, list[Any]]
 
 
-def trees_graph(boosters: list[Booster]) -> tuple[bytes, int]:
-    """The mean of the boosters, all of whose splits are `column <= threshold`, and its splits."""
+def trees_graph(boosters: list[Booster], weight: float) -> tuple[bytes, int]:
+    """The boosters' sum times the weight, and its number of splits: all `column <= threshold`."""
     attributes: Attributes = defaultdict(list)
     trees = [tree for booster in boosters for tree in booster.dump_model()["tree_info"]]
     for number, tree in enumerate(trees):
         _add_tree(attributes, number, tree["tree_structure"])
-    attributes["target_weights"] = [each / len(boosters) for each in attributes["target_weights"]]
+    attributes["target_weights"] = [each * weight for each in attributes["target_weights"]]
     attributes["nodes_values"] = _rounded_down(np.array(attributes["nodes_values"])).tolist()
     node = helper.make_node(
         "TreeEnsembleRegressor",
         ["input0"],
         ["scores"],
-        "",
-        None,
-        "ai.onnx.ml",
+        domain="ai.onnx.ml",
         n_targets=1,
-        **attributes,
+        **cast(dict[str, Any], attributes),
     )
     rows = helper.make_tensor_value_info(
         "input0", TensorProto.FLOAT, [None, boosters[0].num_feature()]

@@ -5,7 +5,6 @@ import numpy as np
 import torch
 
 from choicerank.service.scoring.engine.runtime import Array
-from choicerank.training.export.trees import trees_graph
 from choicerank.training.fit.batches import Batches
 from choicerank.training.fit.problem import Fitted, Problem
 from choicerank.training.fit.stopping import Observer, Stopping
@@ -89,7 +88,7 @@ class Member:
         return slope.gradient, slope.curvature
 
 
-def bare_forest(problem: Problem) -> Forest:
+def _bare_forest(problem: Problem) -> Forest:
     """With its columns chosen, and no trees yet."""
     shape, batches = problem.shape, problem.batches
     sample = list(batches.in_order(batches.sample(40_000, problem.seed)))
@@ -106,14 +105,14 @@ def bare_forest(problem: Problem) -> Forest:
     return forest
 
 
-def affordable_sets(forest: Forest, batches: Batches, seed: int) -> Array:
+def _affordable_sets(forest: Forest, batches: Batches, seed: int) -> Array:
     width = forest.columns(batches.take(np.arange(1)).features).shape[-1]
     return batches.sample(_MAX_CELLS / width, seed)
 
 
 @torch.no_grad()
 def fit_trees(model: ChoiceModel, problem: Problem, observer: Observer | None) -> Fitted:
-    forest = bare_forest(problem)
+    forest = _bare_forest(problem)
     members = _members(model, forest, problem, problem.folds.held_out)
     validation = Table(model, forest, problem.validation, np.arange(len(problem.validator)))
     validator = np.repeat(problem.validator, problem.validation.sizes)
@@ -131,32 +130,32 @@ def fit_trees(model: ChoiceModel, problem: Problem, observer: Observer | None) -
         trees += _TREES_A_CHECK
         train_curve.append(float(np.mean([member.nll for member in members])))
     best.train_curve, best.validation_curve = train_curve, stopping.curve[1:]
-    plant(model, forest, members, best.steps)
+    _plant(model, forest, members, best.steps)
     return best
 
 
 @torch.no_grad()
 def refit_trees(model: ChoiceModel, problem: Problem, trees: int) -> ChoiceModel:
     """On the validation sets too, with as many trees as validation found best."""
-    forest = bare_forest(problem)
+    forest = _bare_forest(problem)
     members = _members(model, forest, problem, np.zeros_like(problem.folds.held_out))
     for member in members if trees else ():
         member.grow(trees)
-    plant(model, forest, members, trees)
+    _plant(model, forest, members, trees)
     return model
 
 
-def plant(model: ChoiceModel, forest: Forest, members: list[Member], trees: int) -> None:
+def _plant(model: ChoiceModel, forest: Forest, members: list[Member], trees: int) -> None:
     if trees:
-        forest.graph, forest.splits = trees_graph([member.first(trees) for member in members])
-        model.forest, model.form = forest, "trees"
+        model.forest = forest.with_trees([member.first(trees) for member in members])
+        model.form = "trees"
     model.eval()
 
 
 def _members(model: ChoiceModel, forest: Forest, problem: Problem, held_out: Array) -> list[Member]:
     for part in (model.linear.numbers, model.linear.trends, model.linear.levels):
         part.mul_(_LOGIT_SHARE)
-    places = affordable_sets(forest, problem.batches, problem.seed)
+    places = _affordable_sets(forest, problem.batches, problem.seed)
     table, settings = Table(model, forest, problem.batches, places), model.settings
     chosen = {"num_leaves": settings.leaves, "learning_rate": settings.learning_rate}
     return [

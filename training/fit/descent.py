@@ -105,8 +105,8 @@ class Descent:
                 if weights.grad is not None:
                     weights.grad.add_(weights, alpha=self._ridge)
             self._optimizer.step()
-            for averaged, weights in zip(self._averaged, self._parameters, strict=True):
-                averaged.lerp_(weights, _AVERAGING / (self.steps + _AVERAGING))
+            for averaged, latest in zip(self._averaged, self._parameters, strict=True):
+                averaged.lerp_(latest, _AVERAGING / (self.steps + _AVERAGING))
         return nll
 
     def _backward(self, batch: Batch, scale: float) -> float:

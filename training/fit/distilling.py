@@ -1,9 +1,10 @@
-"""Distilling the blend into one small network, and into a few trees where a network falls short.
+"""Distilling the blend into one small network. It keeps the blend's trees where it falls short.
 
 The student learns the blend's probabilities, which carry far more than the choices do. On little
 data it also gets made-up sets: real ones in which a few features come from another set.
 """
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -13,23 +14,23 @@ from choicerank.service.scoring.engine.runtime import Array
 from choicerank.training.dataset.sets import ChoiceSets
 from choicerank.training.fit.batches import Batches
 from choicerank.training.fit.blending import Blend
-from choicerank.training.fit.boosting import Member, Table, affordable_sets, bare_forest, plant
 from choicerank.training.fit.descent import Descent
 from choicerank.training.fit.linear import Start
 from choicerank.training.fit.problem import Fitted, Problem
 from choicerank.training.models.base import ChoiceModel, pooled
 from choicerank.training.models.distilled import Distilled
+from choicerank.training.models.forest import Forest
 from choicerank.training.models.settings import Settings
 from choicerank.training.objective import offsets_of
 
-_ROWS = 250_000  # that the student learns from
+_ROWS = 200_000  # that the student learns from
 _MOST_COPIES = 30  # of each set
 _SWAPPED = 0.12  # of the features, in a made-up set
 _EPOCHS = 12
 _ROWS_A_STEP = 1500
 _CHECKED_SHARE = 0.1  # of the real sets, which the student does not see
-_TREES = 150
-_WORTH_TREES = 0.004  # of the NLL
+_MOST_SPLITS = 13_000  # of the trees that it may keep
+_WORTH_TREES = 0.003  # of the NLL
 
 
 def distil(
@@ -44,17 +45,17 @@ def distil(
     checks = _taught(problem, _copied(problem.data, order[:count]), teachers)
 
     torch.manual_seed(problem.seed)
-    student = Distilled(replace(problem.shape, members=1), settings)
+    student: ChoiceModel = Distilled(replace(problem.shape, members=1), settings)
     student.linear.load(start.weights.mean(0, keepdim=True))
-    student = _learn(student, lessons, problem.seed)
+    student = _learn(student, lessons, problem.seed, _EPOCHS)
     divergence = _divergence(student, checks)
-    if divergence > 2 * _WORTH_TREES * blend.nll and "gbdt" in blend.weights:
-        _add_trees(student, problem, lessons)
-        with_trees = _divergence(student, checks)
-        if divergence - with_trees > _WORTH_TREES * blend.nll:
-            divergence = with_trees
-        else:
-            student.forest, student.form = None, "network"
+    worth = _WORTH_TREES * blend.nll
+    if divergence > 2 * worth and (forest := _trees_to_keep(blend, fitted)):
+        lessons.aim_at(_probabilities(lessons, _log_targets(lessons) - _scores(forest, lessons)))
+        with_trees = _learn(student, lessons, problem.seed, _EPOCHS // 2)
+        with_trees.forest, with_trees.form = forest, "trees"
+        if (less := _divergence(with_trees, checks)) < divergence - worth:
+            student, divergence = with_trees, less
     with torch.no_grad():
         student.linear.pull[:] = sum(w * pooled(each.linear.pull) for each, w in teachers)
     return Fitted(model=student, scores=blend.scores, nll=blend.nll + divergence)
@@ -96,42 +97,50 @@ def _taught(
 ) -> Batches:
     """The sets, with the teachers' probabilities as their targets."""
     batches = Batches(data, np.arange(len(data)), problem.featurizer.transform)
-    scores = sum(weight * _scores(model, batches) for model, weight in teachers)
-    batches.aim_at(np.exp(batches.objective.log_probabilities(np.asarray(scores))))
+    scores = np.sum([weight * _scores(model, batches) for model, weight in teachers], 0)
+    batches.aim_at(_probabilities(batches, scores))
     return batches
 
 
+def _probabilities(batches: Batches, scores: Array) -> Array:
+    return np.exp(batches.objective.log_probabilities(scores))
+
+
+def _log_targets(batches: Batches) -> Array:
+    return np.log(batches.objective.targets + 1e-300)
+
+
 @torch.no_grad()
-def _scores(model: ChoiceModel, batches: Batches) -> Array:
-    scores = np.empty(batches.row_count)
-    for batch in batches.in_order(model=model):
-        scores[batch.rows] = model.served(batch.features, batch.mask)[batch.mask]
+def _scores(model: ChoiceModel | Forest, batches: Batches) -> Array:
+    scores, score = (
+        np.empty(batches.row_count),
+        model if isinstance(model, Forest) else model.served,
+    )
+    for batch in batches.in_order():
+        scores[batch.rows] = score(batch.features, batch.mask)[batch.mask]
     return scores
 
 
-def _learn(student: ChoiceModel, lessons: Batches, seed: int) -> ChoiceModel:
-    student.settings = replace(
-        student.settings, batch_size=max(1, int(_ROWS_A_STEP / lessons.sizes.mean()))
-    )
-    learns = np.ones((1, len(lessons.sets)), bool)
+def _learn(start: ChoiceModel, lessons: Batches, seed: int, epochs: int) -> ChoiceModel:
+    student, learns = deepcopy(start), np.ones((1, len(lessons.sets)), bool)
+    sets_a_step = max(1, int(_ROWS_A_STEP / lessons.sizes.mean()))
+    student.settings = replace(student.settings, batch_size=sets_a_step)
     descent = Descent(student, lessons, learns, ridge=0.0, seed=seed, alone=True)
-    steps = min(_EPOCHS, student.settings.max_epochs) * descent.steps_an_epoch
+    steps = min(epochs, student.settings.max_epochs) * descent.steps_an_epoch
     for _ in descent.run(steps):
         descent.slow_down(min(1.0, 2 * (1 - descent.steps / steps)))
     return descent.average
 
 
-@torch.no_grad()
-def _add_trees(student: ChoiceModel, problem: Problem, lessons: Batches) -> None:
-    forest = bare_forest(problem)
-    places = affordable_sets(forest, lessons, problem.seed)
-    table, learns = Table(student, forest, lessons, places), np.ones(len(places), bool)
-    member = Member(table, 0, learns, num_leaves=32, learning_rate=0.3, seed=problem.seed)
-    member.grow(_TREES)
-    plant(student, forest, [member], _TREES)
+def _trees_to_keep(blend: Blend, fitted: dict[str, Fitted]) -> Forest | None:
+    """Those of as many members as are affordable, with their weight in the blend."""
+    for name, weight in blend.weights.items():
+        if forest := fitted[name].model.forest:
+            members = len(forest.boosters) * _MOST_SPLITS // max(1, forest.splits)
+            return forest.with_trees(forest.boosters[:members], weight) if members else None
+    return None
 
 
 def _divergence(student: ChoiceModel, checks: Batches) -> float:
-    objective = checks.objective
-    entropy = objective.nll(np.log(objective.targets + 1e-300))
-    return objective.nll(_scores(student, checks)) - entropy
+    nll = checks.objective.nll
+    return nll(_scores(student, checks)) - nll(_log_targets(checks))

@@ -21,6 +21,7 @@ from choicerank.training.objective import standard_score
 from choicerank.training.options import Options
 
 SMALL_ROWS = 100_000  # up to here, each model is an ensemble that is validated out of fold
+_WORTH = 0.01  # of the NLL, which a model must gain to be worth a request's cost again
 _CLEAR_LEAD = 2.0  # standard errors
 _WORTH_A_PROCESS = 3000  # rows; with fewer, starting a process takes longer than the fit
 _MOST_ROWS_SHARED = 3_000_000  # with more, workers' tables would not fit in memory side by side
@@ -64,7 +65,7 @@ def fit_lineup(
         own[BLEND] = sum(own[name] for name in blend.weights)
     costs = {name: cost.relative(each, problem.shape) for name, each in own.items()}
     lineup = Lineup(problem, fitted, blend if BLEND in names else None, costs, "")
-    return replace(lineup, default=_default(lineup, options.latency_budget))
+    return replace(lineup, default=_default(lineup, options.budget))
 
 
 def _default(lineup: Lineup, budget: float) -> str:
@@ -73,7 +74,7 @@ def _default(lineup: Lineup, budget: float) -> str:
     affordable = {name: lineup.validated(name) for name in costs if costs[name] <= budget}
     if not affordable:
         return min(costs, key=costs.__getitem__)
-    best = min(affordable, key=lambda name: affordable[name].nll)
+    best = min(affordable, key=lambda name: affordable[name].nll * (1 + _WORTH * costs[name]))
     if logit := affordable.get("mnl"):
         gains = objective.losses(logit.scores) - objective.losses(affordable[best].scores)
         return best if standard_score(gains) >= _CLEAR_LEAD else "mnl"

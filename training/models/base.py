@@ -14,6 +14,7 @@ from choicerank.training.models.layers import Features, Projection
 from choicerank.training.models.settings import Settings, Shape
 
 PULL_TERMS = 4
+_PLENTY = 0.045  # with 500 sets for each column, regularising only harms
 ROWS = ("set", "alternative", None)
 
 
@@ -134,7 +135,8 @@ class Network(ChoiceModel):
     @classmethod
     def default_settings(cls, shape: Shape) -> Settings:
         """The fewer sets there are for each column and level, the stronger the regularisation."""
-        scarcity = min(0.7, ((shape.numbers + 3 * shape.levels) / shape.sets) ** 0.5)
+        columns_a_set = (shape.numbers + 3 * shape.levels) / shape.sets
+        scarcity = min(0.7, max(0.0, columns_a_set**0.5 - _PLENTY))
         return Settings(
             learning_rate=1e-2 if shape.members > 1 else 5e-3,
             input_dropout=0.4 * scarcity,

@@ -45,6 +45,10 @@ class Evolution(nn.Module):
         return (psi * psi).sum(1).view(basis.shape[:3])
 
 
+def _log_mean(probabilities: Tensor) -> Tensor:
+    return (pooled(probabilities) + PROBABILITY_FLOOR).log()
+
+
 class HamiltonianNetwork(Network):
     """An ensemble averages its members' probabilities, whose logarithms interference can sink."""
 
@@ -58,28 +62,26 @@ class HamiltonianNetwork(Network):
         raise NotImplementedError
 
     def base(self, x: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
-        basis = self._basis(x, utility, mask)
-        is_small = basis.shape[2] <= basis.shape[3]
-        evolve = self.evolution.of_small_sets if is_small else self.evolution
-        return (evolve(basis) + PROBABILITY_FLOOR).log()
+        return (self._evolve(self._basis(x, utility, mask)) + PROBABILITY_FLOOR).log()
 
     def served(self, features: Features, mask: Tensor | None = None) -> Tensor:
         tilt, basis = self._before_evolving(features, mask)
-        return self._evolved(basis) + tilt
+        return _log_mean(self._evolve(basis)) + tilt
 
     def stages(self, example: Features) -> dict[str, Stage]:
         basis = self._before_evolving(example)[1], (None, "set", "alternative", None)
         return {
             "network": Stage.on(example, self._before_evolving),
-            "solver": Stage(lambda basis: [self._evolved(basis)], [basis]),
+            "solver": Stage(lambda basis: [_log_mean(self.evolution(basis))], [basis]),
         }
 
     def _before_evolving(self, features: Features, mask: Tensor | None = None) -> list[Tensor]:
         x, utility, tilt = self.parts(features)
         return [pooled(tilt), self._basis(x, utility, mask)]
 
-    def _evolved(self, basis: Tensor) -> Tensor:
-        return (pooled(self.evolution(basis)) + PROBABILITY_FLOOR).log()
+    def _evolve(self, basis: Tensor) -> Tensor:
+        is_small = basis.shape[2] <= basis.shape[3]
+        return self.evolution.of_small_sets(basis) if is_small else self.evolution.forward(basis)
 
     def _basis(self, x: Tensor, utility: Tensor, mask: Tensor | None) -> Tensor:
         scores, factors = self.state_and_factors(x, utility)

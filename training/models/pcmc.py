@@ -34,7 +34,7 @@ def stationary(rates: Tensor) -> Tensor:
 
 
 def hub_chain(a: Tensor, b: Tensor, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """From `[..., alternative, hub]` and the logit's shares: p_j ∝ share_j·(arrivals_j·π) / exits_j.
+    """p_j ∝ share_j·(arrivals_j·π) / exits_j, from `[..., alternative, hub]` and softmax(u).
 
     Gives the exits, the rates between hubs whose stationary distribution is π, and the arrivals.
     """
@@ -59,7 +59,9 @@ class LowRankNetwork(Network):
     @classmethod
     def default_settings(cls, shape: Shape) -> Settings:
         settings = super().default_settings(shape)
-        return replace(settings, dropout=settings.input_dropout)
+        return replace(
+            settings, dropout=settings.input_dropout if settings.input_dropout > 0.1 else 0.0
+        )
 
 
 class PCMCNet(LowRankNetwork):

@@ -41,7 +41,7 @@ class Block(nn.Module):
 
 
 class PointerTransformer(Network):
-    """With no positions, so that the listed order changes nothing. A token's score is added to u."""
+    """It has no positions, so the listed order changes nothing. A token's score is added to u."""
 
     searched = (*Network.searched, "layers", "width", "heads", "dropout")
 

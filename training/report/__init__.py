@@ -1,5 +1,1 @@
-"""A release's self-contained HTML report."""
-
-from choicerank.training.report.render import render_report
-
-__all__ = ["render_report"]
+"""What a training run measured, and its self-contained HTML report."""

@@ -34,3 +34,29 @@ def coefficients(logit: Logit) -> list[Coefficient]:
             z = values[at] / errors[at]
             rows.append(Coefficient(name, values[at], errors[at], z, willingness, error))
     return rows
+
+
+class Worth(NamedTuple):
+    """That `change` is worth so much of the price, with a 95% interval."""
+
+    change: str
+    value: float
+    low: float
+    high: float
+
+
+def worths(logit: Logit) -> list[Worth]:
+    """Only where both the price's effect and the feature's are clear of zero."""
+    rows = {row.name: row for row in coefficients(logit)}
+    if logit.price not in rows or not rows[logit.price].z < -1.96:
+        return []
+    found = []
+    for name, (more, less, step) in logit.meanings.items():
+        row = rows.get(name)
+        if not row or row.willingness is None or row.willingness_error is None:
+            continue
+        value, reach = row.willingness * step, 1.96 * row.willingness_error * step
+        change, value = (less, -value) if value < 0 and less else (more, value)
+        if abs(value) > reach:
+            found.append(Worth(change, value, value - reach, value + reach))
+    return found

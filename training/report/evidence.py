@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from choicerank.service.scoring.engine.runtime import Array
+from choicerank.training.report.bootstrap import Interval
 
 METRICS = ("nll", "top1", "top5", "mrr")
 
@@ -42,12 +44,31 @@ class ModelEvidence:
     scores: SetScores | None = None  # None where nothing was held out
     top_n: Sequence[float] = ()  # the share of choices among the first 1, 2, ... places
     calibration: Calibration | None = None
+    beats_uniform: bool = True
     train_nll: Sequence[float] = ()  # at each check for early stopping
     validation_curve: Sequence[float] = ()  # NLL, likewise
     validation_nll: float | None = None  # what the default model was chosen by
     file_bytes: int | None = None
     latency: Latency | None = None
     wrong_signs: dict[str, float] = field(default_factory=dict)  # share of offers, by feature
+
+
+class Meaning(NamedTuple):
+    """A change of `step` in a column, in words, and the opposite change."""
+
+    more: str
+    less: str | None = None
+    step: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemandEvidence:
+    searches: int
+    is_held_out: bool
+    predicted: float  # the mean conversion
+    booked: Interval
+    bins: Sequence[tuple[float, Interval]]  # fifths of the searches: predicted, and booked
+    elasticity: Interval | None  # to a rise in all prices
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +79,8 @@ class Logit:
     covariance: Array  # of the coefficients, in their order
     price: str | None  # the coefficient that willingness to pay is measured in
     log_likelihood: float
+    currency: str | None = None  # the price's unit
+    meanings: dict[str, Meaning] = field(default_factory=dict)  # of those that can be paid for
     constant: Sequence[str] = ()  # columns that never vary within a set
     collinear: Sequence[str] = ()  # columns that the others determine
 
@@ -68,5 +91,6 @@ class Evidence:
     baselines: dict[str, ModelEvidence] = field(default_factory=dict)
     clusters: Array | None = None  # by test set: sets with one code are resampled together
     logit: Logit | None = None
+    demand: DemandEvidence | None = None
     split: dict[str, int] = field(default_factory=dict)  # the sets in each part, by its name
     notes: Sequence[str] = ()

@@ -8,6 +8,7 @@ import numpy as np
 from choicerank.service.scoring.engine.model import Model
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.schema import Schema
 from choicerank.service.scoring.requests.encoding import UNKNOWN
 from choicerank.training.dataset.sets import ChoiceSets
 from choicerank.training.dataset.split import Folds
@@ -47,7 +48,7 @@ def latency(model: Model, lineup: Lineup, budget: float) -> evidence.Latency:
     seconds: list[float] = []
     end = perf_counter() + 0.05
     while len(seconds) < 3 or perf_counter() < end:
-        seconds.append(sum(model.score(matrix)[1:]))
+        seconds.append(sum(model.score(matrix)[1:3]))
     return evidence.Latency(
         seconds=float(np.median(seconds)),
         alternatives=len(matrix),
@@ -66,7 +67,7 @@ def wrong_signs(model: Model, data: ChoiceSets, sets: Array) -> dict[str, float]
     """For the price and each monotone feature, the share of offers that a better value harms."""
     better = {price: -1} if (price := data.schema.price) else {}
     for feature in data.schema.alternatives:
-        if feature.monotone:
+        if feature.monotone and not feature.derived:
             better[feature.name] = 1 if feature.monotone == "increasing" else -1
     random = np.random.default_rng(0)
     sets = random.permutation(sets)
@@ -88,7 +89,7 @@ def wild_values(data: ChoiceSets, sets: Array) -> list[str]:
     schema, rows, notes = data.schema, data.rows(sets), []
     columns = data.alternative_columns + data.context_columns
     for feature in schema.features:
-        if feature.kind != "numeric":
+        if feature.kind != "numeric" or feature.derived:
             continue
         column = columns[schema.columns()[feature.name].start]
         values = column[sets if feature in schema.context else rows].astype(float)
@@ -101,9 +102,10 @@ def wild_values(data: ChoiceSets, sets: Array) -> list[str]:
     return notes
 
 
-def plain_logit(data: ChoiceSets, folds: Folds, seed: int) -> evidence.Logit:
+def plain_logit(data: ChoiceSets, sets: Array, seed: int) -> evidence.Logit:
     """The published MNL, whose coefficients can be read: no penalty, and no derived column."""
-    data = _with_rare_levels_pooled(data)
+    data, sets = _with_rare_levels_pooled(data), data.booked(sets)
+    folds = Folds(sets, np.arange(len(sets))[None] == 0)
     problem = Problem(data, folds, PRESETS["published"], seed)
     logit, featurizer = Logit(problem), problem.featurizer
     free = logit.independent(candidate_weights(logit, problem))
@@ -117,26 +119,60 @@ def plain_logit(data: ChoiceSets, folds: Folds, seed: int) -> evidence.Logit:
         at: f"display rank, term {k}" for k, at in enumerate(range(logit.size)[logit.pull], 1)
     }
     categories = [feature for feature in data.schema.features if feature.kind == "categorical"]
+    meanings = {}
     for feature, unknown in zip(categories, problem.shape.unknown, strict=True):
         levels = ["(other)", *(level or "(missing)" for level in feature.levels)]
         for code, level in enumerate(levels):
             if code != 1:
                 base = f" (against {levels[1]})" if feature.levels else ""
                 names[logit.pull.stop + unknown + code] = f"{feature.name} = {level}{base}"
+                if code and not level.startswith("("):
+                    meanings[f"{feature.name} = {level}{base}"] = evidence.Meaning(
+                        f"{feature.name} {level} in place of {levels[1]}"
+                    )
     shown = [names[at] for at in np.flatnonzero(free).tolist()]
-    own = [feature.name for feature in data.schema.alternatives if feature.kind == "numeric"]
-    price = data.schema.price
+    own = [feature.name for feature in data.schema.sent.alternatives if feature.kind == "numeric"]
+    price, pull = data.schema.price, range(logit.size)[logit.pull]
     return evidence.Logit(
         coefficients=list(zip(shown, (weights * scale)[free].tolist(), strict=True)),
         covariance=np.linalg.inv(hessian + 1e-9 * np.eye(len(shown)))
         * np.outer(scale[free], scale[free]),
+        meanings=meanings | _meanings_of_numbers(data.schema),
+        currency=next((f.unit for f in data.schema.alternatives if f.name == price), None),
         price=price if price in shown else None,
         log_likelihood=-logit.slope(weights, logit.objective()).loss,
         constant=[
             name for at, name in enumerate(featurizer.names) if name in own and not logit.varies[at]
         ],
-        collinear=[name for at, name in names.items() if logit.varies[at] and not free[at]],
+        collinear=[
+            name
+            for at, name in names.items()
+            if logit.varies[at] and not free[at] and at not in pull
+        ],
     )
+
+
+def _meanings_of_numbers(schema: Schema) -> dict[str, evidence.Meaning]:
+    """For the columns where one unit more is something that a person could pay for."""
+    meanings: dict[str, evidence.Meaning] = {}
+    for each in schema.sent.alternatives:
+        summary, name = each.summary, each.name
+        if each.kind == "list":
+            meanings |= {
+                f"{name} has {x}": evidence.Meaning(f"{x} among {name}") for x in each.levels
+            }
+        elif each.kind != "numeric" or each.period or not summary:
+            continue
+        elif summary.whole and (summary.minimum, summary.maximum) == (0, 1):
+            meanings[name] = evidence.Meaning(f"having {name}", f"not having {name}")
+        else:
+            spread = summary.high - summary.low or 1
+            step = max(10.0 ** np.floor(np.log10(spread)), summary.whole)
+            amount = f"{step:g} {each.unit}" if each.unit else f"{step:g}"
+            meanings[name] = evidence.Meaning(
+                f"{amount} more in {name}", f"{amount} less in {name}", step
+            )
+    return meanings
 
 
 def _with_rare_levels_pooled(data: ChoiceSets) -> ChoiceSets:

@@ -9,12 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from choicerank.service.scoring.release.manifest import Manifest
 from choicerank.training.report.bootstrap import DRAWS, Interval, bootstrap, interval
 from choicerank.training.report.charts import Chart, Line, reliability
-from choicerank.training.report.coefficients import coefficients
+from choicerank.training.report.coefficients import coefficients, worths
 from choicerank.training.report.evidence import METRICS, Evidence, ModelEvidence
 
 MAX_COEFFICIENTS = 200
 _TOP_N = 25
-_COLOURS = 8
+_COLOURS = 9
 
 
 class Row(NamedTuple):
@@ -49,6 +49,8 @@ def render_report(manifest: Manifest, evidence: Evidence) -> str:
         manifest=manifest,
         evidence=evidence,
         styles=styles,
+        advice=_advice(manifest.default_model, evidence, rows),
+        worths=worths(evidence.logit)[:MAX_COEFFICIENTS] if evidence.logit else [],
         draws=DRAWS,
         rows=rows,
         top_n=Chart(top_n, 560, 250, steps=True) if top_n else None,
@@ -57,6 +59,25 @@ def render_report(manifest: Manifest, evidence: Evidence) -> str:
         watched=list(dict.fromkeys(f for m in evidence.models.values() for f in m.wrong_signs)),
         coefficients=[row for row in table if row in clearest],
     )
+
+
+def _advice(default: str, evidence: Evidence, rows: list[Row]) -> tuple[str, str]:
+    """The banner's colour, and what to do."""
+    if default in evidence.models and not evidence.models[default].beats_uniform:
+        return "bad", (
+            "Do not serve this release: on held-out sets it is not clearly better than a uniform "
+            "guess. Check that the choices in the data are right, or train on more of them."
+        )
+    better = [row for row in rows if row.name in evidence.models and row.gap and row.gap.high < 0]
+    why = (
+        "no other model was clearly better on validation sets, and none is cheaper"
+        if default == "mnl"
+        else "on validation sets it is the best for its cost"
+    )
+    if not better:
+        return "good", f"Serve {default}: {why}."
+    rival = min(better, key=lambda row: row.metrics["nll"].value).name
+    return "mixed", f"Serve {default}: {why}. Try {rival} in an experiment, as it tested better."
 
 
 def _rows(

@@ -1,1 +1,1 @@
-"""The training side of each source."""
+"""The training side of each source. `registry.py` lists them."""

@@ -17,6 +17,7 @@ def check_spec(spec: Spec) -> None:
     data = spec.data
     check_task(spec.task)
     _require(data.time or data.test_from is None, "data.test_from", "needs data.time")
+    _require(data.time or not data.unbooked_span, "data.unbooked_span", "needs data.time")
     _require(data.time or not data.user, "data.user", "needs data.time, to tell what came earlier")
     _check_targets(spec)
     if data.layout == "long":

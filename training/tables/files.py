@@ -31,7 +31,8 @@ class DialectOptions(TypedDict, total=False):
 
 def overridden(dialect: Dialect, options: DialectOptions) -> Dialect:
     keys: dict[str, Any] = {key: getattr(dialect, key) for key in Dialect.__struct_fields__}
-    return load_dialect(**keys | {key: each for key, each in options.items() if each is not None})
+    keys |= {key: each for key, each in options.items() if each is not None}
+    return load_dialect(**keys)
 
 
 def open_table(source: Source, dialect: Dialect) -> Table:

@@ -41,7 +41,7 @@ def unnested(
     shared = {name: field_reader(name) for name in search_fields}
     own = {name: field_reader(name, expression) for name, expression in offer_fields.items()}
     chunks: dict[str, list[pa.ChunkedArray]] = {name: [] for name in shared | own}
-    labels, sizes = [], []
+    labels, sizes = list[Any](), list[int]()
     while block := list(islice(records, _SEARCHES_A_BLOCK)):
         numbers, searches = zip(*block, strict=True)
         places = [f"{title}, row {number}: " for number in numbers]
@@ -53,7 +53,7 @@ def unnested(
         labels += numbers
         sizes += map(len, arrays)
     owners = np.repeat(np.arange(len(sizes)), sizes)
-    found = {name: _joined(parts) for name, parts in chunks.items()}
+    found = {name: joined_blocks(parts) for name, parts in chunks.items()}
     columns = [
         (name, partial(_spread, cells, None if name in own else owners))
         for name, cells in found.items()
@@ -69,7 +69,7 @@ def unnested(
 
 
 def _arrays_of_offers(name: str, searches: Sequence[Record], places: list[str]) -> list[Any]:
-    arrays = [
+    arrays: list[Any] = [
         [] if each is None else each for each in _values(field_reader(name), searches, places)
     ]
     for array, place in zip(arrays, places, strict=True):
@@ -102,13 +102,17 @@ def _cells(values: list[Any]) -> pa.ChunkedArray:
     return cells.dictionary_encode() if is_text(cells.type) else cells
 
 
-def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+def joined_blocks(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     """Blocks may differ in type: whole numbers in one, and fractions or text in the next."""
     tables = [pa.table({"cells": part}) for part in parts or [as_text([])]]
     try:
         return pa.concat_tables(tables, promote_options="permissive").column(0)
     except (pa.ArrowTypeError, pa.ArrowInvalid):
-        return as_text(value for part in parts for value in part.to_pylist())
+        return pa.chunked_array([c for part in parts for c in _as_text(part).chunks], pa.string())
+
+
+def _as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return as_text(cells.to_pylist()) if pa.types.is_nested(cells.type) else cells.cast(pa.string())
 
 
 def _spread(cells: pa.ChunkedArray, owners: Array | None) -> pa.ChunkedArray:

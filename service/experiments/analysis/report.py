@@ -2,20 +2,109 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import jinja2
 
 from choicerank.service.experiments.analysis.experiment import ArmReport, Report
+from choicerank.service.experiments.analysis.interleaving import Preference
 from choicerank.service.experiments.analysis.statistics import (
     ALPHA,
     CAP_PERCENTILE,
     RATIO_ALARM,
     Lift,
     is_worse,
+    users_to_decide,
 )
 
 _CONFIDENCE = f"{1 - ALPHA:.0%}"
 _GAP = "–"
+_LONGEST_WAIT = 365 * 86400
+
+
+class Advice(NamedTuple):
+    action: Literal["ship", "stop", "wait", "fix"]
+    sentence: str
+
+
+class Words(NamedTuple):
+    """A report of either kind, ready to print."""
+
+    started: float
+    advice: Advice
+    verdict: str
+    arms: list[str]
+    table: list[tuple[str, list[str]]]
+    notes: list[str]
+
+
+def in_words(report: Report | Preference) -> Words:
+    if isinstance(report, Preference):
+        return _preference_in_words(report)
+    arms, started = [arm.name for arm in report.arms], report.stages[0].started
+    return Words(started, advice(report), verdict(report), arms, table(report), notes(report))
+
+
+def advice(report: Report) -> Advice:
+    control, *challengers = report.arms
+    if report.verdict == "invalid":
+        return Advice("fix", "Stop, and mend the experiment: its figures cannot be trusted.")
+    if report.winner == control.name:
+        return Advice("stop", f"Stop the experiment, and keep {control.name}.")
+    if report.winner and report.settled:
+        return Advice("ship", f"Ship {report.winner}.")
+    if report.winner:
+        wait = f"for at most {duration(report.window_seconds)}"
+        return Advice("wait", f"Wait {wait}: {report.winner} leads, but users may yet book.")
+    users, lifts = sum(arm.users for arm in report.arms), [_lift_of(a, report) for a in challengers]
+    known = [(each.estimate, each.low, each.high) for each in lifts if each and each.high]
+    needs = [
+        users_to_decide(size or 0, low, high, users) for size, low, high in known if low < 0 < high
+    ]
+    more = min(filter(None, needs), default=None)
+    return _undecided(
+        control.name, users, more, report.made - report.stages[0].started, report.stopped
+    )
+
+
+def _undecided(
+    control: str, users: int, more: int | None, seconds: float, stopped: float | None
+) -> Advice:
+    if stopped:
+        return Advice("stop", f"Keep {control}: the experiment ended with no winner.")
+    if more is None:
+        return Advice("wait", "Wait: there are too few bookings yet to say for how long.")
+    days = seconds * more / users / 86400
+    if days * 86400 > _LONGEST_WAIT:
+        return Advice("stop", f"Stop, and keep {control}: a verdict would take over a year.")
+    span = "under a day" if days < 1 else f"about {duration(86400 * round(days))}"
+    count = f"{float(f'{more:.2g}'):,.0f}"
+    return Advice("wait", f"Wait {span}, or about {count} more users, if the present gap holds.")
+
+
+def _preference_in_words(report: Preference) -> Words:
+    (first, second), share = report.arms, report.share
+    found, more = "No user has booked an offer that only one arm supplied.", None
+    if share and share.estimate is not None and share.high is not None:
+        figures = f"{share.estimate:.1%} ({share.low:.1%} to {share.high:.1%})"
+        found = f"Of users who showed a preference, {figures} prefer {second} to {first}."
+        estimate, low, high = (each - 0.5 for each in (share.estimate, share.low, share.high))
+        more = users_to_decide(estimate, low, high, report.users)
+    decided = {
+        first: Advice("stop", f"Stop the experiment, and keep {first}."),
+        second: Advice("ship", f"Ship {second}."),
+    }
+    seconds = report.made - report.started
+    action = decided.get(report.winner or "") or _undecided(
+        first, report.users, more, seconds, report.stopped
+    )
+    lines = [
+        f"{report.users:,} users saw pages that mix both rankings.",
+        f"The interval is {_CONFIDENCE}, and stays valid however often the report is read.",
+        "Interleaving says which ranking is preferred, and not by how much conversion changes.",
+    ]
+    votes = [("users who prefer it", [f"{each:,}" for each in report.votes])]
+    return Words(report.started, action, found, report.arms, votes, lines)
 
 
 def verdict(report: Report) -> str:
@@ -105,10 +194,11 @@ def notes(report: Report) -> list[str]:
     return lines + [f"{what}: {count:,}." for what, count in counted.items() if count]
 
 
-def html(report: Report) -> str:
+def html(report: Report | Preference) -> str:
+    arms, stages = (report.arms, report.stages) if isinstance(report, Report) else ([], [])
     bars = [
         (arm.name, label, lift)
-        for arm in report.arms[1:]
+        for arm in arms[1:]
         for label, lift in (("conversion", arm.conversion_lift), ("value", arm.value_lift))
         if lift
     ]
@@ -118,9 +208,8 @@ def html(report: Report) -> str:
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         report=report,
-        verdict=verdict(report),
-        table=table(report),
-        notes=notes(report),
+        words=in_words(report),
+        stages=stages,
         bars=bars,
         reach=1.05 * max(ends, default=1),
     )

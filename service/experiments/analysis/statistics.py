@@ -20,6 +20,7 @@ RATIO_ALARM = 0.001
 CAP_PERCENTILE = 99
 _LIFT_SCALE = 0.2  # the size of lift that the interval is tuned to; it is valid for every size
 _RATIO_PRIOR = 200.0  # the same for the sample ratio, as a number of users
+_PREFERENCE_PRIOR = 60.0  # and for the preference between interleaved arms
 
 VISIT = np.dtype([("user", "u8"), ("at", "f8"), ("stage", "u2"), ("arm", "u1")])
 PURCHASE = np.dtype([("user", "u8"), ("at", "f8"), ("stage", "u2"), ("value", "f8")])
@@ -116,6 +117,27 @@ def sample_ratio_p(users: Array, shares: Array) -> float:
             prior = _RATIO_PRIOR * share
             log_factor += math.lgamma(prior + count) - math.lgamma(prior) - count * math.log(share)
     return math.exp(-max(log_factor, 0.0))
+
+
+def preference(wins: Array) -> Lift | None:
+    """The share of users who prefer the second arm, with an interval that is valid at any time.
+
+    The interval holds every share that a beta mixture of others does not beat by 1 / ALPHA.
+    """
+    if not wins.any():
+        return None
+    prior, shares = _PREFERENCE_PRIOR / 2, np.linspace(0, 1, 2001)[1:-1]
+    log_mixture = sum(math.lgamma(prior + each) - math.lgamma(prior) for each in wins)
+    log_mixture += math.lgamma(2 * prior) - math.lgamma(2 * prior + wins.sum())
+    log_ratios = log_mixture - wins[0] * np.log1p(-shares) - wins[1] * np.log(shares)
+    kept = shares[log_ratios <= max(-math.log(ALPHA), log_ratios.min())]
+    return Lift(float(wins[1] / wins.sum()), float(kept[0]), float(kept[-1]))
+
+
+def users_to_decide(estimate: float, low: float, high: float, users: int) -> int | None:
+    """About how many more users would part the interval from zero, if the estimate holds."""
+    reach = estimate - low if estimate > 0 else high - estimate
+    return round(users * max((reach / estimate) ** 2 - 1, 0.1)) if estimate else None
 
 
 def _stage_ends(in_time: Array, stages: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Booked searches as a table and spec that `train` takes as they are.
+"""Logged searches as a table and spec that `train` takes as they are.
 
 The table is JSON Lines: ids and categories stay the text that callers sent, and no spreadsheet
 will run them, which a CSV file could not promise at once.
@@ -6,24 +6,30 @@ will run them, which a CSV file could not promise at once.
 
 import gzip
 import math
+import time
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
 
 import msgspec
 import tomli_w
+from msgspec.structs import replace
 
-from choicerank.service.experiments.events.database import Database
 from choicerank.service.experiments.events.records import NOBODY, Booking, Ranking, by_request
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.release.loader import Release
 from choicerank.service.scoring.release.schema import Feature
+from choicerank.service.scoring.release.spec import Data, Spec
 from choicerank.service.scoring.requests.encoding import days_of
-from choicerank.service.scoring.requests.readers import reader_for
 from choicerank.service.scoring.requests.request import MAX_ALTERNATIVES
+from choicerank.service.scoring.sources.registry import reader_for
+
+if TYPE_CHECKING:  # `predict` uses this module, and SQLAlchemy is slow to import
+    from choicerank.service.experiments.events.database import Database
 
 TABLE_FILE = "searches.jsonl.gz"
 SPEC_FILE = "spec.toml"
@@ -35,16 +41,25 @@ _ROLES = {
     "group": "user",
     "time": "ranked_at",
     "position": "shown_at_rank",
+    "clicks": "clicked",
 }
+BOOKING_WINDOW = 7 * 86400.0
 _LARGEST_NUMBER = 1e30  # models compute in float32, which ends a little further on
 
 
-def export(database: Database, release: Release, folder: Path) -> Counter[str]:
-    """Write the release's fields for each search with a booking; count what was left out."""
+def export(
+    database: "Database",
+    release: Release,
+    folder: Path,
+    *,
+    window: float = BOOKING_WINDOW,
+    unbooked_rate: float = 1.0,
+) -> Counter[str]:
+    """Write the release's fields for each search; count what was written and left out."""
     if folder.is_dir() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty", "output")
-    table = _Table(release)
-    rows = table.rows(database)
+    table = LoggedTable(database, release, window, unbooked_rate)
+    rows = table.rows()
     if (first := next(rows, None)) is None:
         raise InputError(f"{database.name} holds no booked search of {release.task} yet")
     folder.mkdir(parents=True, exist_ok=True)
@@ -53,10 +68,8 @@ def export(database: Database, release: Release, folder: Path) -> Counter[str]:
         file.write(encode(first))
         file.writelines(map(encode, rows))
 
-    spec: dict[str, Any] = msgspec.to_builtins(release.spec) | {
-        "source": f"Bookings logged while serving {release.task}",
-        "data": {"path": TABLE_FILE, **table.columns},
-    }
+    source = f"Searches logged while serving {release.task}"
+    spec = msgspec.to_builtins(replace(table.spec(TABLE_FILE), source=source))
     if release.schema.example:
         spec["example"] = "example.json"
         (folder / "example.json").write_bytes(msgspec.json.encode(release.schema.example))
@@ -66,26 +79,76 @@ def export(database: Database, release: Release, folder: Path) -> Counter[str]:
     return table.counts
 
 
-class _Table:
-    def __init__(self, release: Release) -> None:
+def exported_spec(spec: Spec) -> Spec:
+    """The same task, as a flat table with an export's columns."""
+    taken = {
+        each.name.casefold() for each in spec.alternatives.features() + spec.context.features()
+    }
+    roles: dict[str, Any] = {role: _free(name, taken) for role, name in _ROLES.items()}
+    if spec.data.alternative_id in spec.alternatives.items:
+        roles["alternative_id"] = spec.data.alternative_id
+    if spec.data.user:
+        roles["user"] = roles.pop("group")
+    return replace(spec, data=Data(**roles, offers=spec.data.offers), outcomes=None)
+
+
+class LoggedTable:
+    """A search with no booking counts only once `window` seconds have passed."""
+
+    def __init__(
+        self,
+        database: "Database",
+        release: Release,
+        window: float,
+        unbooked_rate: float = 1.0,
+        *,
+        spec: Spec | None = None,
+    ) -> None:
+        """The fields are those of `spec`, by default the release's own."""
         self.counts: Counter[str] = Counter()
-        self._task, self._schema = release.task, release.schema
+        self._database, self._task, self._rate = database, release.task, unbooked_rate
+        self._spec = exported_spec(spec or release.spec)
+        declared = self._spec.alternatives.features() + self._spec.context.features()
+        released = {each.name: each for each in release.schema.features}
+        self._features = [released[each.name] if each.derived else each for each in declared]
+        self._context = self._spec.context.features()
         self._matrix_columns = release.schema.columns()
-        derives = any(feature.derived for feature in release.schema.features)
+        derives = any(feature.derived for feature in declared)
         self._reader = reader_for(release, max_alternatives=2**31) if derives else None
-        taken = {feature.name.casefold() for feature in release.schema.features}
-        self.columns = {role: _free(name, taken) for role, name in _ROLES.items()}
+        self._closed_before, self._earliest = time.time() - window, math.inf
+        self._clicks = by_request(database.clicks())
 
-    def rows(self, database: Database) -> Iterator[list[dict[str, Any]]]:
-        bookings = by_request(database.bookings())
-        for ranking, body in database.requests(self._task):
-            if ranking.request_id not in bookings:
-                self.counts["searches without a booking"] += 1
-            elif rows := self._search(ranking, body, bookings[ranking.request_id]):
-                self.counts["searches"] += 1
-                yield rows
+    def spec(self, path: str | None = None) -> Spec:
+        """Once the rows have been read."""
+        span = (_moment(min(self._earliest, self._closed_before)), _moment(self._closed_before))
+        clicks = self._spec.data.clicks if self._clicks else None
+        data = replace(
+            self._spec.data, path=path, clicks=clicks, unbooked_rate=self._rate, unbooked_span=span
+        )
+        return replace(self._spec, data=data)
 
-    def _search(self, ranking: Ranking, body: bytes, bookings: list[Booking]) -> list[dict]:
+    def rows(self) -> Iterator[list[dict[str, Any]]]:
+        """Those of one search at a time."""
+        bookings = by_request(self._database.bookings())
+        for batch in self._database.batches(self._task):
+            for at, ranking in enumerate(batch.rankings):
+                self._earliest = min(self._earliest, ranking.ticket.at)
+                shown, chosen = self._shown_and_chosen(
+                    ranking, bookings.get(ranking.request_id, [])
+                )
+                if not chosen and ranking.ticket.at > self._closed_before:
+                    self.counts["searches whose booking window is still open"] += 1
+                elif not chosen and crc32(ranking.request_id.encode()) >= self._rate * 2**32:
+                    self.counts["searches without a booking that were not sampled"] += 1
+                elif len(shown) > MAX_ALTERNATIVES:
+                    self.counts[f"searches that showed over {MAX_ALTERNATIVES:,} offers"] += 1
+                elif rows := self._search(ranking, batch.requests[at], shown, chosen):
+                    self.counts["booked" if chosen else "unbooked"] += 1
+                    yield rows
+
+    def _shown_and_chosen(
+        self, ranking: Ranking, bookings: list[Booking]
+    ) -> tuple[list[str], set[str]]:
         shown: list[str] = []
         chosen = set()
         for booking in bookings:
@@ -95,36 +158,47 @@ class _Table:
                 chosen.add(booking.chosen_id)
             else:
                 self.counts["bookings of an offer that was never shown"] += 1
-        if len(set(shown)) > MAX_ALTERNATIVES:
-            self.counts[f"searches that showed over {MAX_ALTERNATIVES:,} offers"] += 1
-            return []
+        if not chosen and ranking.ticket.at <= self._closed_before:
+            clicks = self._clicks.get(ranking.request_id)
+            shown, _ = ranking.shown(clicks[0].shown_ids if clicks else None)
+        return list(dict.fromkeys(shown)), chosen
+
+    def _search(
+        self, ranking: Ranking, body: bytes, shown: list[str], chosen: set[str]
+    ) -> list[dict]:
         try:
             matrix = self._reader.read(body).matrix if self._reader and shown else None
         except InputError:
             self.counts["searches whose history this release cannot read"] += 1
             return []
-
-        request = msgspec.json.decode(body)
-        offers = {
-            str(offer["id"]): (row, offer) for row, offer in enumerate(request["alternatives"])
+        request, roles = msgspec.json.decode(body), self._spec.data
+        offers = {str(each["id"]): (row, each) for row, each in enumerate(request["alternatives"])}
+        search, user = self.counts["booked"] + self.counts["unbooked"] + 1, ranking.ticket.user
+        nobody = None if roles.user else f"anonymous-{search}"
+        of_search = {
+            roles.set_id: search,
+            roles.user or roles.group: nobody if user == NOBODY else f"user-{user.hex()}",
+            roles.time: _moment(ranking.ticket.at),
         }
-        search, user = self.counts["searches"] + 1, ranking.ticket.user
-        user_name = f"anonymous-{search}" if user == NOBODY else f"user-{user.hex()}"
-        at = datetime.fromtimestamp(ranking.ticket.at, UTC).isoformat(timespec="milliseconds")
         context = request.get("context", {})
-        shared = {feature.name: context.get(feature.name) for feature in self._schema.context}
+        shared = {feature.name: context.get(feature.name) for feature in self._context}
+        clicked = {each.chosen_id for each in self._clicks.get(ranking.request_id, ())}
         rows = []
-        for position, id_ in enumerate(dict.fromkeys(shown), start=1):
+        for position, id_ in enumerate(shown, start=1):
             row, offer = offers[id_]
-            roles = search, _readable_id(id_), int(id_ in chosen), user_name, at, position
             sent = context | offer | shared
             fields = {
                 feature.name: self._derived(feature, matrix[row])
                 if feature.derived and matrix is not None
                 else _sent(feature, sent.get(feature.name))
-                for feature in self._schema.features
+                for feature in self._features
             }
-            rows.append(dict(zip(self.columns.values(), roles, strict=True)) | fields)
+            of_offer = {
+                roles.alternative_id: _readable_id(id_),
+                roles.choice: int(id_ in chosen),
+                roles.position: position,
+            } | ({roles.clicks: int(id_ in clicked)} if self._clicks else {})
+            rows.append(of_search | fields | of_offer)
         return rows
 
     def _derived(self, feature: Feature, row: Array) -> Any:
@@ -134,6 +208,10 @@ class _Table:
         if feature.kind == "categorical":
             return (None, *feature.levels)[int(values[0])]
         return None if math.isnan(values[0]) else values[0]
+
+
+def _moment(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
 
 
 def _readable_id(id_: str) -> str:
@@ -148,7 +226,7 @@ def _sent(feature: Feature, value: Any) -> Any:
     match feature.kind, value:
         case "numeric", int() | float() if abs(value) <= _LARGEST_NUMBER:
             return float(value)
-        case "categorical", str() | int() | float():
+        case "categorical" | "item", str() | int() | float():
             return str(value)
         case "date", str() if _is_date(value):
             return value

@@ -1,25 +1,29 @@
 """The server's side of the event log: rankings are queued, feedback is written at once."""
 
-import hashlib
 import logging
 import secrets
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 import msgspec
 
-from choicerank.service.experiments.events.database import Database, Row, batch_row
+from choicerank.service.experiments.events.database import Database, booking_key
+from choicerank.service.experiments.events.memory import Memory, Remembered, remember
 from choicerank.service.experiments.events.records import (
+    NOBODY,
     UNPLACED,
     Booking,
     EventLogError,
     Feedback,
+    Logged,
     Ranking,
     Ticket,
 )
 from choicerank.service.experiments.events.request_ids import Signer
+from choicerank.service.experiments.events.tables import BATCHES, REFUSALS, Row, batch_row
 from choicerank.service.experiments.live.assignment import Placement
 from choicerank.service.scoring.engine.runtime import Array
 
@@ -31,8 +35,15 @@ _RANKING_BYTES = 600  # what a queued ranking holds besides its request
 _WRITE_SECONDS = 0.25
 _RETRY_SECONDS = 1.0
 _PRUNE_SECONDS = 600.0
+_QUEUED_SECONDS = 1.0  # after which another worker has surely written a ranking
 
 logger = logging.getLogger("choicerank.events")
+
+
+class Receipt(NamedTuple):
+    is_new: bool
+    booking: Booking
+    logged: Logged | None  # its ranking, if that can be found
 
 
 class EventLog:
@@ -49,11 +60,12 @@ class EventLog:
         self.written = self.dropped = 0
         self._database = Database(target)
         self._retention = retention_days * 86400
-        self._signer = Signer(hashlib.sha256(secret.encode()).digest()) if secret else None
+        self._signer = Signer.of_password(secret) if secret else None
         self._prepared = self._failing = False
         self._prune_at = 0.0
         self._lock = threading.Lock()
-        self._queue: list[tuple[str, Ranking, bytes]] = []
+        self._queue: list[Logged] = []
+        self._refusals = Counter[tuple[str, str]]()
         self._queued_bytes = 0
         self._room = self._capacity = queue_bytes
         self._unwritten: list[Row] = []
@@ -61,21 +73,27 @@ class EventLog:
         self._write()
         self._writer = threading.Thread(target=self._run, name="event-log", daemon=True)
         self._writer.start()
+        self._memory = Memory(self._database)
 
     def record(
         self,
-        task: str,
-        model: str,
-        version: int,
-        user_id: bytes | None,
-        placement: Placement | None,
-        body: bytes,
+        labels: tuple[str, str, int],
+        request: bytes,
         ids: Sequence[str | int],
         probabilities: Array,
-        top_k: int | None,
+        *,
+        user_id: bytes | None,
+        placement: Placement | None,
         seconds: float,
+        top_k: int | None = None,
+        page: list[int] | None = None,
+        credits: bytes | None = None,
     ) -> str:
-        """Queue a ranking, or count it as dropped, and return its request id. Never waits."""
+        """Queue a ranking, or count it as dropped, and return its request id. Never waits.
+
+        `labels` are the task, the model and its release.
+        """
+        task, model, version = labels
         if self._signer is None:
             self._drop(1)
             return secrets.token_hex(16)
@@ -90,11 +108,13 @@ class EventLog:
             msgspec.json.encode(ids),
             probabilities.astype("<f4").tobytes(),
             top_k and min(top_k, len(ids)),
+            page,
+            credits,
         )
         with self._lock:
-            size = self._queued_bytes + len(body) + _RANKING_BYTES
+            size = self._queued_bytes + len(request) + _RANKING_BYTES
             if fits := size <= self._room:
-                self._queue.append((task, ranking, body))
+                self._queue.append(Logged(task, ranking, request))
                 self._queued_bytes = size
         if not fits:
             self._drop(1)
@@ -102,16 +122,33 @@ class EventLog:
             self._wake.set()
         return request_id
 
-    def feedback(self, feedback: Feedback) -> bool:
-        """Blocks until it is on disk. False if the same choice was reported before."""
-        request_id, chosen_id, value, shown = msgspec.structs.astuple(feedback)
+    def count_refusal(self, task: str, feature: str) -> None:
+        with self._lock:
+            self._refusals[task, feature] += 1
+
+    def history(self, task: str, user_id: bytes) -> bytes | None:
+        """The user's remembered bookings, or None if they cannot be known just now."""
+        return self._memory.history(task, self._signer.hash_user(user_id)) if self._signer else None
+
+    def feedback(self, feedback: Feedback, remembering: Container[str] = ()) -> Receipt:
+        """Blocks until it is on disk. The tasks in `remembering` learn from users' bookings."""
+        request_id, chosen_id, value, shown, event = feedback
         ticket = self._prepare().read(request_id)
         shown_ids = None if shown is None else list(map(str, shown))
         booking = Booking(request_id, ticket, time.time(), str(chosen_id), value, shown_ids)
-        return self._database.add_booking(booking)
+        is_new = self._database.add_feedback(booking, event)
+        may_remember = bool(remembering) and event != "click" and ticket.user != NOBODY
+        while not (logged := self._find(request_id, ticket)) and may_remember:
+            if time.time() > ticket.at + _QUEUED_SECONDS:
+                break
+            time.sleep(_WRITE_SECONDS / 2)
+        if may_remember and logged and logged.task in remembering:
+            self._remember(logged, booking, is_cancelled=event == "cancel")
+        return Receipt(is_new, booking, logged)
 
     def close(self) -> None:
         """Write what is queued; whatever the database will not take is counted as dropped."""
+        self._memory.close()
         self._closing.set()
         self._wake.set()
         self._writer.join()
@@ -121,6 +158,31 @@ class EventLog:
             self._drop(lost)
             logger.error("%d rankings were never written to the event log", lost)
         self._database.close()
+
+    def _find(self, request_id: str, ticket: Ticket) -> Logged | None:
+        queued = (each for each in self._queue if each.ranking.request_id == request_id)
+        return next(queued, None) or self._database.find(request_id, ticket)
+
+    def _remember(self, logged: Logged, booking: Booking, *, is_cancelled: bool) -> None:
+        for offer in msgspec.json.decode(logged.request)["alternatives"]:
+            if str(offer["id"]) == booking.chosen_id:
+                offer.pop("time", None)  # in a history, that is the booking's
+                key, (at, user, _) = (
+                    booking_key(booking.request_id, booking.chosen_id),
+                    booking.ticket,
+                )
+                fields = None if is_cancelled else msgspec.json.encode(offer)
+                remember(self._database, Remembered(key, logged.task, user, at, fields))
+
+    def _write_refusals(self) -> None:
+        with self._lock:
+            counts, self._refusals = self._refusals, Counter()
+        shared = {"ranked_at": time.time()}
+        if rows := [
+            shared | {"id": secrets.token_hex(16), "task": task, "feature": feature, "count": count}
+            for (task, feature), count in counts.items()
+        ]:
+            self._database.add(REFUSALS, rows)
 
     def _prepare(self) -> Signer:
         """Unless a secret was given, the database holds the one that all workers share."""
@@ -143,9 +205,10 @@ class EventLog:
             self._prepare()
             while self._unwritten:
                 rows = self._unwritten[:16]
-                self._database.add_batches(rows)
+                self._database.add(BATCHES, rows)
                 self.written += sum(row["size"] for row in rows)
                 del self._unwritten[: len(rows)]
+            self._write_refusals()
             if (now := time.time()) > self._prune_at:
                 more = self._database.prune(now - self._retention)
                 self._prune_at = now if more else now + _PRUNE_SECONDS

@@ -1,11 +1,11 @@
 """What the event log holds. A change to a stored field needs a new `database.FORMAT`."""
 
 from collections.abc import Iterable
-from typing import Annotated, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from choicerank.service.experiments.live.assignment import Placement
 from choicerank.service.scoring.engine.runtime import Array
@@ -37,32 +37,43 @@ class Ranking(Struct, array_like=True, gc=False):
     ids: bytes  # a JSON list, in the order of the request
     probabilities: bytes  # float32, in the same order
     top_k: int | None
+    page: list[int] | None = None  # the rows as returned, unless the likeliest came first
+    credits: bytes | None = None  # of an interleaved page: each row's arm as int8, or -1
 
     def shown(self, shown_ids: list[str] | None) -> tuple[list[str], Array]:
         """The offers that the user saw, from the top down, and their probabilities."""
         ids = list(map(str, msgspec.json.decode(self.ids)))
         probabilities = np.frombuffer(self.probabilities, "<f4").astype(float)
-        order = np.argsort(-probabilities, kind="stable")[: self.top_k].tolist()
+        order = self.page or np.argsort(-probabilities, kind="stable")[: self.top_k].tolist()
         if shown_ids is not None:
             rows = {id_: row for row, id_ in enumerate(ids)}
             order = [rows[id_] for id_ in dict.fromkeys(shown_ids) if id_ in rows]
         return [ids[row] for row in order], probabilities[order]
 
+    def credited_arm(self, chosen_id: str) -> int:
+        row = list(map(str, msgspec.json.decode(self.ids))).index(chosen_id)
+        return int(np.frombuffer(self.credits, np.int8)[row]) if self.credits else -1
 
-class Feedback(Struct, forbid_unknown_fields=True):
-    """The body of `POST /feedback`."""
 
-    request_id: Annotated[str, Meta(description="From the answer of `/rank`.")]
-    chosen_id: Annotated[str | int, Meta(description="The offer that was booked.")]
-    value: Annotated[float, Meta(ge=0, le=1e15, description="Revenue, say.")] | None = None
-    shown_ids: Annotated[
-        list[str | int] | None,
-        Meta(description="What the user saw, from the top, if not the ranking as it was returned."),
-    ] = None
+class Logged(NamedTuple):
+    task: str
+    ranking: Ranking
+    request: bytes
+
+
+Event = Literal["booking", "click", "cancel"]
+
+
+class Feedback(NamedTuple):
+    request_id: str
+    chosen_id: str | int
+    value: float | None = None
+    shown_ids: list[str | int] | None = None
+    event: Event = "booking"
 
 
 class Booking(NamedTuple):
-    """Feedback as it is read back."""
+    """Feedback as it is read back. A click has the same fields."""
 
     request_id: str
     ticket: Ticket

@@ -8,7 +8,7 @@ import hmac
 import random
 import re
 import struct
-from hashlib import blake2b
+from hashlib import blake2b, sha256
 
 from choicerank.service.experiments.events.records import NOBODY, Ticket
 from choicerank.service.experiments.live.assignment import Placement
@@ -25,6 +25,10 @@ class Signer:
         self._tag = blake2b(key=secret, person=b"tag", digest_size=_TAG_BYTES)
         self._mask = blake2b(key=secret, person=b"mask", digest_size=_LAYOUT.size)
         self._random = random.Random()
+
+    @classmethod
+    def of_password(cls, secret: str) -> "Signer":
+        return cls(sha256(secret.encode()).digest())
 
     def hash_user(self, user_id: bytes | None) -> bytes:
         return _digest(self._user, user_id) if user_id else NOBODY

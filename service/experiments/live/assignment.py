@@ -11,14 +11,20 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
+from choicerank.service.scoring.decisions.policy import Policy
+
 BUCKETS = 10_000
 LISTED = "listed"
 
 
-class Arm(Struct, frozen=True):
-    name: Annotated[str, Meta(pattern=r"^[!-~]+\Z")]  # as typed: `hnet`, `hnet@3` or `listed`
+class Arm(Struct, frozen=True, omit_defaults=True):
+    name: Annotated[
+        str, Meta(pattern=r"^[!-~]+\Z")
+    ]  # as typed: `hnet`, `hnet@3+margin` or `listed`
     version: int
     model: str | None  # None leaves the offers in the order that the caller listed them
+    policy: Policy | None = None  # as it was when the experiment started
+    policy_name: str | None = None
 
 
 class Stage(Struct, frozen=True):
@@ -45,11 +51,14 @@ class Experiment(Struct, frozen=True, kw_only=True):
     stages: tuple[Stage, ...]
     window: float  # seconds from a user's first ranking in which a booking counts
     stopped: float | None = None
+    interleaved: bool = False  # every user sees both arms on one page
 
     def __post_init__(self) -> None:
         owners = {arm for stage in self.stages for arm, _ in stage.runs}
         if not owners or not owners <= set(range(len(self.arms))):
             raise ValueError("an experiment needs a stage, and its stages may name only its arms")
+        if self.interleaved and len(self.arms) != 2:
+            raise ValueError("interleaving needs two arms")
 
 
 class Placement(NamedTuple):

@@ -15,7 +15,8 @@ from choicerank.service.experiments.live.assignment import (
     Stage,
     next_stage,
 )
-from choicerank.service.experiments.live.state import Live, Pin, change_live
+from choicerank.service.experiments.live.state import Live, Pin, change_live, read_live
+from choicerank.service.scoring.decisions.policy import Policy
 from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.release.loader import Release, read_manifest
 from choicerank.service.scoring.release.manifest import Manifest
@@ -26,10 +27,24 @@ MAX_ARMS = 16
 _ROLLBACKS_KEPT = 100
 
 
-def promote(store: Store, task: str, target: str | None = None, *, force: bool = False) -> Live:
-    """Serve by default the release `3`, the model `hnet` or `hnet@3`, or the newest release."""
+def promote(
+    store: Store,
+    task: str,
+    target: str | None = None,
+    *,
+    force: bool = False,
+    instead_of: Pin | None = None,
+) -> Live:
+    """Serve by default the release `3`, the model `hnet` or `hnet@3`, or the newest release.
+
+    With `instead_of`, only if that is still the default, and no experiment is running.
+    """
 
     def change(live: Live) -> Live:
+        if instead_of and live.experiment:
+            raise InputError(f"the experiment {live.experiment.name} is running")
+        if instead_of and live.default != instead_of:
+            raise InputError(f"release {live.default.version} went live meanwhile")
         named = target or str(store.versions(task)[-1])
         pin = Pin(int(named)) if re.fullmatch("[0-9]{1,9}", named) else live.resolve(named)
         _check(store, task, live, [pin], force)
@@ -37,7 +52,7 @@ def promote(store: Store, task: str, target: str | None = None, *, force: bool =
             return live
         return live.but(default=pin, earlier=(*live.earlier, live.default)[-_ROLLBACKS_KEPT:])
 
-    return change_live(store, task, change)
+    return change_live(store, task, change, read_live)
 
 
 def rollback(store: Store, task: str) -> Live:
@@ -59,6 +74,7 @@ def start(
     weights: Mapping[str, float],
     *,
     window: float = WINDOW,
+    interleaved: bool = False,
     force: bool = False,
 ) -> Live:
     """The first arm is the control. Each is pinned to the release that its name means now."""
@@ -70,20 +86,17 @@ def start(
             raise InputError(f"{task} has had an experiment called {name}: choose another", "name")
         if not 2 <= len(weights) <= MAX_ARMS:
             raise InputError(f"give 2 to {MAX_ARMS} arms, not {len(weights)}", "arm")
-        pins = [
-            Pin(live.default.version) if arm == LISTED else live.resolve(arm) for arm in weights
-        ]
+        arms = tuple(_arm(live, arm) for arm in weights)
         experiment = Experiment(
             id=1 + secrets.randbelow(2**32 - 1),
             name=check_name(name, "name"),
             salt=f"{task}/{name}",
-            arms=tuple(
-                Arm(arm, pin.version, pin.model) for arm, pin in zip(weights, pins, strict=True)
-            ),
+            arms=arms,
             stages=(_stage(weights),),
             window=window,
+            interleaved=interleaved,
         )
-        _check(store, task, live, pins, force)
+        _check(store, task, live, [Pin(arm.version, arm.model) for arm in arms], force)
         return live.but(experiments=(*live.experiments, experiment))
 
     return change_live(store, task, change)
@@ -94,6 +107,8 @@ def ramp(store: Store, task: str, weights: Mapping[str, float], name: str | None
 
     def change(live: Live) -> Live:
         running = _running(live, task, name)
+        if running.interleaved:
+            raise InputError(f"{running.name} shows both arms to every user, so it has no weights")
         names = [arm.name for arm in running.arms]
         if set(names) != weights.keys():
             raise InputError(f"give a weight for each of {', '.join(names)}, and no other", "arm")
@@ -121,10 +136,62 @@ def shadow(
 
     def change(live: Live) -> Live:
         pins = tuple(dict.fromkeys(map(live.resolve, models)))
-        _check(store, task, live, pins, force)
+        _check(store, task, live, pins, force, serves=False)
         return live.but(shadows=pins, shadow_share=share if pins else 0.0)
 
     return change_live(store, task, change)
+
+
+def set_policy(store: Store, task: str, name: str, policy: Policy) -> Live:
+    policy.check()
+    named = {check_name(name, "name"): policy}
+    return change_live(store, task, lambda live: live.but(policies=live.policies | named))
+
+
+def remove_policy(store: Store, task: str, name: str) -> Live:
+    def change(live: Live) -> Live:
+        live.policy(name)
+        if name == live.default_policy:
+            raise InputError(f"{name} is the default: first run `choicerank policy default {task}`")
+        return live.but(policies={key: each for key, each in live.policies.items() if key != name})
+
+    return change_live(store, task, change)
+
+
+def default_policy(store: Store, task: str, name: str | None) -> Live:
+    """It applies to requests that bring no policy, outside an experiment's arms."""
+
+    def change(live: Live) -> Live:
+        if name:
+            live.policy(name)
+        return live.but(default_policy=name)
+
+    return change_live(store, task, change)
+
+
+def prune(store: Store, task: str, keep: int) -> list[int]:
+    """Remove all releases but the newest `keep`, those in use, and `keep` to roll back to."""
+    removed: list[int] = []
+
+    def change(live: Live) -> Live:
+        live = live.but(earlier=live.earlier[-keep:])
+        needed = live.versions() | {pin.version for pin in live.earlier}
+        removed[:] = [each for each in store.versions(task)[:-keep] if each not in needed]
+        return live
+
+    change_live(store, task, change)
+    for version in removed:
+        if version not in read_live(store, task).versions():
+            store.remove(task, version)
+    return removed
+
+
+def _arm(live: Live, name: str) -> Arm:
+    """`hnet@3+margin` is that model under that stored policy, and `hnet@3` has the default one."""
+    model, _, policy = name.partition("+")
+    pin = Pin(live.default.version) if model == LISTED else live.resolve(model)
+    chosen = policy or (live.default_policy if model != LISTED else None)
+    return Arm(name, pin.version, pin.model, live.policy(chosen) if chosen else None, chosen)
 
 
 def _running(live: Live, task: str, name: str | None) -> Experiment:
@@ -146,18 +213,23 @@ def _stage(weights: Mapping[str, float], before: Stage | None = None) -> Stage:
     return stage
 
 
-def _check(store: Store, task: str, live: Live, pins: Sequence[Pin], force: bool) -> None:
-    """Each release is whole, runs, has the models named, and can read today's requests."""
+def _check(
+    store: Store, task: str, live: Live, pins: Sequence[Pin], force: bool, *, serves: bool = True
+) -> None:
+    """Each release is whole, runs, beats a guess, and can read today's requests."""
     for version in sorted({pin.version for pin in pins}):
         release = Release(store.folder(task, version), runtime="onnx")
         for file in release.manifest.checksums:
             release.read(file)
-        for pin in pins:
-            if pin.version == version:
-                release.model(pin.model)
+        models = [release.model(pin.model) for pin in pins if pin.version == version]
         release.warm()
         if force:
             continue
+        for model in (each for each in models if serves and not each.entry.beats_uniform):
+            raise InputError(
+                f"{model.name}@{version} is not clearly better than a uniform guess on its "
+                "held-out sets. Are the choices in its data right? To serve it anyway, add --force"
+            )
         today = read_manifest(store.folder(task, live.default.version))
         if needed := _unsent_fields(release.manifest, today):
             raise InputError(
@@ -167,13 +239,11 @@ def _check(store: Store, task: str, live: Live, pins: Sequence[Pin], force: bool
 
 
 def _unsent_fields(new: Manifest, today: Manifest) -> list[str]:
-    needed = ["history"] if new.spec and new.spec.history and not today.sources else []
+    needed = ["history"] if _needs_history(new) and not _needs_history(today) else []
     for part in ("context", "alternatives"):
-        sent = {each.name: each for each in getattr(today.schema, part) if not each.derived}
-        for feature in getattr(new.schema, part):
+        sent = {each.name: each for each in getattr(today.schema.sent, part)}
+        for feature in getattr(new.schema.sent, part):
             before = sent.get(feature.name)
-            if feature.derived:
-                continue
             # A category takes any single value; no other kind reads what another kind does.
             if (
                 before
@@ -184,3 +254,7 @@ def _unsent_fields(new: Manifest, today: Manifest) -> list[str]:
             elif not feature.optional and (before is None or before.optional):
                 needed.append(f"{part}.{feature.name}")
     return needed
+
+
+def _needs_history(manifest: Manifest) -> bool:
+    return bool(manifest.spec and manifest.spec.history)

@@ -18,10 +18,10 @@ class Entry(Struct, kw_only=True):
     error: str | None = None  # why the release cannot be read
 
 
-def catalogue(store: Store, task: str | None = None) -> list[Entry]:
+def list_models(store: Store, task: str | None = None) -> list[Entry]:
     tasks = [task] if task else store.tasks()
     if not tasks:
-        raise NotFoundError(f"the store {store.root} is empty: see `train` and `copy-demo`")
+        raise NotFoundError(f"the store {store} is empty: see `train` and `copy-demo`")
     entries = []
     for each in tasks:
         live = read_live(store, each)
@@ -36,7 +36,11 @@ def summary(store: Store, task: str, live: Live) -> list[str]:
     lines = [f"{task} serves {model}@{version} by default."]
     if live.experiment:
         arms = ", ".join(f"{name} {share}" for name, share in _shares(live).items())
-        lines.append(f"The experiment {live.experiment.name} splits users: {arms}.")
+        does = "interleaves" if live.experiment.interleaved else "splits users"
+        lines.append(f"The experiment {live.experiment.name} {does}: {arms}.")
+    if live.policies:
+        names = ", ".join(n + " (default)" * (n == live.default_policy) for n in live.policies)
+        lines.append(f"Stored policies: {names}.")
     if live.shadows:
         names = ", ".join(f"{pin.model}@{pin.version}" for pin in live.shadows)
         lines.append(f"Shadows score {100 * live.shadow_share:g}% of requests: {names}.")

@@ -4,6 +4,7 @@ Nothing here looks inside a model, so trees, networks and blends are explained a
 """
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -12,28 +13,35 @@ import numpy as np
 from msgspec import to_builtins
 
 from choicerank.service.scoring.decisions.counterfactuals import readable, typical
-from choicerank.service.scoring.decisions.ranking import ranking
-from choicerank.service.scoring.engine.model import PROBABILITY_FLOOR, Model
+from choicerank.service.scoring.decisions.policy import Policy
+from choicerank.service.scoring.decisions.ranking import Arranger
+from choicerank.service.scoring.engine.model import PROBABILITY_FLOOR, Model, Scored
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError, LimitError
 from choicerank.service.scoring.release.schema import Schema
+from choicerank.service.scoring.requests.flattening import Flattener
 from choicerank.service.scoring.requests.request import ChoiceSet, RequestReader
 
 NOTE = (
     "These are shares among those who book one of these offers, not demand: "
     "nobody is modelled as leaving without booking."
 )
+DEMAND_NOTE = (
+    "Shares are among those who book. The effect on conversion is as the log shows it: where "
+    "prices followed demand there, it is understated."
+)
 DEFAULT_STEP = 0.05
 MIN_STEP = 0.0001  # below this, single precision drowns the change
 MAX_WORK = 150_000  # in alternatives scored; see `_work`
 
-_LINEAR_TIME = {"mnl", "dcm", "gbdt"}
 _ROWS_A_BATCH = 2048
 _SHORT_SECONDS = 0.01
 _TINY = np.finfo(float).tiny
 
 
-def compare(models: Iterable[Model], choices: ChoiceSet) -> list[dict[str, Any]]:
+def compare(
+    models: Iterable[Model], choices: ChoiceSet, policy: Policy | None = None
+) -> list[dict[str, Any]]:
     """Each model's ranking of one set, and where its time went."""
     results: list[dict[str, Any]] = []
     for model in models:
@@ -53,7 +61,7 @@ def compare(models: Iterable[Model], choices: ChoiceSet) -> list[dict[str, Any]]
                 "solver": model.entry.solver,
                 "network_seconds": scored.network_seconds,
                 "solver_seconds": scored.solver_seconds,
-                "ranking": _ranking(choices, _finite(scored.probabilities)),
+                **_page(model, choices, scored, policy),
             }
         )
     return results
@@ -96,16 +104,19 @@ def explain(
             "alternatives",
         )
 
-    shares = _finite(model.score(choices.matrix).probabilities)
+    scored = model.score(choices.matrix)
+    shares = _finite(scored.probabilities)
     if subjects is None:
         subjects = np.argsort(-shares, kind="stable")[:wanted].tolist()
+    Flattener(reader.schema).flatten(request := deepcopy(request))
     probe = _Probe(model, schema, reader, request, choices.ids, choices.matrix, shares)
     return {
         "model": model.name,
-        "note": NOTE,
+        "note": DEMAND_NOTE if model.demand else NOTE,
         "feature": feature,
         "step": step,
-        "ranking": _ranking(choices, shares),
+        **_page(model, choices, scored),
+        **probe.conversion_elasticity("conversion_elasticity", range(size), feature, step),
         "explanations": [
             {
                 "id": choices.ids[at],
@@ -138,6 +149,8 @@ class _Probe:
         schema, rivals = self.schema, np.delete(self.matrix, at, axis=0)
         swaps = []
         for feature, span in zip(schema.alternatives, schema.columns().values(), strict=False):
+            if feature.kind == "item":  # it counts through its record
+                continue
             columns = slice(span.start, span.stop)
             own, usual = self.matrix[at, columns], typical(feature, rivals[:, columns])
             if not np.array_equal(own, usual, equal_nan=True):
@@ -166,7 +179,24 @@ class _Probe:
         )
         slopes = ((np.log(up + _TINY) - np.log(down + _TINY)) / (2 * step)).tolist()
         cross = [{"id": id_, "elasticity": slopes[row]} for row, id_ in enumerate(self.ids)]
-        return {"own": cross.pop(at)["elasticity"], "cross": cross}
+        of_conversion = self.conversion_elasticity("conversion", [at], feature, step)
+        return {"own": cross.pop(at)["elasticity"], "cross": cross} | of_conversion
+
+    def conversion_elasticity(
+        self, key: str, rows: Sequence[int], feature: str | None, step: float
+    ) -> dict[str, float]:
+        """To a change in these offers' values. There is none without a model of demand."""
+        if not (self.model.demand and feature and rows):
+            return {}
+        logs = []
+        for factor in 1 + step, 1 - step:
+            offers = [dict(each) for each in self.request["alternatives"]]
+            for offer in (offers[at] for at in rows if offers[at].get(feature) is not None):
+                offer[feature] *= factor
+            changed = self.reader.convert(self.request | {"alternatives": offers})
+            page = Arranger(self.model).page(self.model.score(changed.matrix), changed.top_k)
+            logs.append(np.log((page.conversion or 0) + _TINY))
+        return {key: float(logs[0] - logs[1]) / (2 * step)}
 
     def removal(self, at: int) -> list[dict[str, Any]]:
         """Each rival's share once the offer is gone, and the part of the offer's that it gains."""
@@ -201,14 +231,13 @@ class _Probe:
 
 def _work(model: Model, schema: Schema, size: int, request_bytes: int) -> float:
     """The cost of explaining one offer: a scoring for each feature, and three edited requests."""
-    parts = model.entry.members or [model.name]
-    a_row = sum(1 if name in _LINEAR_TIME else 1 + size / 50 for name in parts)
+    a_row = sum(1 + size / 50 * each.compares_pairs for each in model.parts())
     scoring = size * (a_row + schema.width / 100)
     return (len(schema.alternatives) + 3) * scoring + 3 * request_bytes / 100
 
 
 def _numeric_fields(schema: Schema) -> list[str]:
-    return [f.name for f in schema.alternatives if f.kind == "numeric" and not f.derived]
+    return [f.name for f in schema.alternatives if f.kind == "numeric" and not f.expression]
 
 
 def _rows_of(ids: Sequence[str | int], choices: ChoiceSet) -> list[int]:
@@ -219,8 +248,13 @@ def _rows_of(ids: Sequence[str | int], choices: ChoiceSet) -> list[int]:
     return list(dict.fromkeys(rows[str(id_)] for id_ in ids))
 
 
-def _ranking(choices: ChoiceSet, shares: Array) -> Any:
-    return to_builtins(ranking(choices.ids, shares, choices.top_k))
+def _page(
+    model: Model, choices: ChoiceSet, scored: Scored, policy: Policy | None = None
+) -> dict[str, Any]:
+    _finite(scored.probabilities)
+    page = Arranger(model).under(policy, choices, scored)
+    conversion = {} if page.conversion is None else {"conversion": page.conversion}
+    return {"ranking": to_builtins(page.ranking(choices.ids))} | conversion
 
 
 def _log_odds(shares: Array, at: int) -> float:

@@ -41,7 +41,7 @@ class Transform(NamedTuple):
     trend_ramps: Array  # RAMP, of the monotone values' standings
     categories: Array  # CATEGORY
 
-    def __call__(self, matrices: Array) -> tuple[Array, Array, Array]:
+    def of_sets(self, matrices: Array) -> tuple[Array, Array, Array]:
         """Of sets of one size. Each result is `[set, alternative, column]`."""
         return _of_equal_sets(matrices, *self)
 

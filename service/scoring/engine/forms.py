@@ -75,8 +75,11 @@ class Blend(Model):
     """A weighted sum of its members' scores."""
 
     def __init__(self, name: str, entry: ModelEntry, features: Stage, members: list[Model]) -> None:
-        super().__init__(name, entry, "onnx", features, {}, members[0].prices)
+        super().__init__(name, entry, "onnx", features, {}, members[0].prices, members[0].demand)
         self._members = [(member, entry.members[member.name]) for member in members]
+
+    def parts(self) -> list[Model]:
+        return [member for member, _ in self._members]
 
     def scores(self, features: Sequence[Array]) -> tuple[Array, float]:
         total, solver_seconds = np.zeros(features[0].shape[:2]), 0.0

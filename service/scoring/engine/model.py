@@ -4,13 +4,14 @@ The features stage is shared by a release's models. Each model then gives scores
 log-probabilities up to a constant.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
 from choicerank.service.scoring.engine.compiling import kernel
+from choicerank.service.scoring.engine.demand import Demand
 from choicerank.service.scoring.engine.prices import PriceLimits
 from choicerank.service.scoring.engine.runtime import Array, Runtime, Stage
 from choicerank.service.scoring.errors import LimitError
@@ -26,6 +27,11 @@ class Scored(NamedTuple):
     probabilities: Array
     network_seconds: float
     solver_seconds: float
+    demand: Array | None = None  # each offer's terms, if the release has a model of demand
+
+    def of_set(self, at: int) -> "Scored":
+        demand = None if self.demand is None else self.demand[at]
+        return Scored(self.probabilities[at], self.network_seconds, self.solver_seconds, demand)
 
 
 def softmax(scores: Array) -> Array:
@@ -60,6 +66,7 @@ class Model:
         features: Stage,
         stages: dict[str, Stage],
         prices: PriceLimits | None = None,
+        demand: Demand | None = None,
     ) -> None:
         self.name = name
         self.entry = entry
@@ -68,35 +75,48 @@ class Model:
         self.features = features
         self.stages = stages
         self.prices = prices
+        self.demand = demand
+
+    @property
+    def compares_pairs(self) -> bool:
+        """Whether its cost grows with the square of a set's size."""
+        return self.entry.form == "pairs" or self.entry.has_attention
+
+    def parts(self) -> list["Model"]:
+        return [self]
 
     def score(self, matrix: Array) -> Scored:
         """One set, `[alternative, column]`."""
-        probabilities, *seconds = self.score_batch(matrix[None])
-        return Scored(probabilities[0], *seconds)
+        return self.score_batch(matrix[None]).of_set(0)
 
     def score_batch(self, matrices: Array) -> Scored:
         """A few sets of one size, `[set, alternative, column]`, in one run of the graphs."""
         size, started = matrices.shape[1], perf_counter()
         if not size:
-            return Scored(np.empty(matrices.shape[:2]), 0.0, 0.0)
+            return self._blank(matrices)
         if self.max_alternatives and size > self.max_alternatives:
             limit = f"{self.name} takes at most {self.max_alternatives}, not {size}"
             raise LimitError(limit, "alternatives")
         odd_prices = None if not self.prices or self.prices.are_ordinary(matrices) else self.prices
         if odd_prices and odd_prices.impossible(matrices).any():
             return self._score_without_impossible_prices(matrices, odd_prices)
-        scores, solver_seconds = self.scores(self.features(matrices))
+        features = self.features(matrices)
+        scores, solver_seconds = self.scores(features)
         if odd_prices:
             scores = scores - odd_prices.penalties(matrices)
         scores = scores.astype(np.float64, copy=False)
         probabilities = _levelled_softmax(scores, scores.argsort())
-        return Scored(probabilities, perf_counter() - started - solver_seconds, solver_seconds)
+        terms = self.demand.terms(features) if self.demand else None
+        seconds = perf_counter() - started - solver_seconds
+        return Scored(probabilities, seconds, solver_seconds, terms)
 
     def score_sets(self, matrices: Array) -> Array:
-        """Any number of sets of one size."""
+        """The probabilities of any number of sets of one size."""
+        return np.concatenate([each.probabilities for each in self.in_batches(matrices)])
+
+    def in_batches(self, matrices: Array) -> Iterator[Scored]:
         step = max(1, self._sets_a_batch(matrices.shape[1]))
-        batches = (matrices[start : start + step] for start in range(0, len(matrices), step))
-        return np.concatenate([self.score_batch(batch).probabilities for batch in batches])
+        return (self.score_batch(matrices[at : at + step]) for at in range(0, len(matrices), step))
 
     def scores(self, features: Sequence[Array]) -> tuple[Array, float]:
         """Scores `[set, alternative]`, and the seconds spent in a solver."""
@@ -104,14 +124,23 @@ class Model:
 
     def _score_without_impossible_prices(self, matrices: Array, prices: PriceLimits) -> Scored:
         """Such offers get no share, and are no rivals. A set of nothing else has gaps instead."""
-        probabilities, seconds = np.zeros(matrices.shape[:2]), np.zeros(2)
-        for matrix, shares in zip(matrices.copy(), probabilities, strict=True):
+        probabilities, network_seconds, solver_seconds, terms = self._blank(matrices)
+        for at, matrix in enumerate(matrices.copy()):
             kept = ~prices.impossible(matrix)
             if not kept.any():
                 matrix[:, prices.column], kept = np.nan, ~kept
-            shares[kept], *spent = self.score(matrix[kept])
-            seconds += spent
-        return Scored(probabilities, *seconds.tolist())
+            scored = self.score(matrix[kept])
+            probabilities[at, kept] = scored.probabilities
+            network_seconds += scored.network_seconds
+            solver_seconds += scored.solver_seconds
+            if terms is not None and scored.demand is not None:
+                terms[at], terms[at, kept] = (-np.inf, scored.demand[:, 1].mean()), scored.demand
+        return Scored(probabilities, network_seconds, solver_seconds, terms)
+
+    def _blank(self, matrices: Array) -> Scored:
+        terms = np.zeros((*matrices.shape[:2], 2)) if self.demand else None
+        return Scored(np.zeros(matrices.shape[:2]), 0.0, 0.0, terms)
 
     def _sets_a_batch(self, size: int) -> int:
-        return min(_ROWS_A_BATCH // size, _PAIRS_A_BATCH // size**2)
+        by_pairs = any(each.compares_pairs for each in self.parts())
+        return min(_ROWS_A_BATCH // size, _PAIRS_A_BATCH // size ** (1 + by_pairs))

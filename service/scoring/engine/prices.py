@@ -54,7 +54,7 @@ def ratios_to_median(prices: Array) -> Array:
 @kernel
 def _within(matrices: Array, column: int, floor: float, ceiling: float, ratio: float) -> bool:
     """A ceiling of 0 is none."""
-    for matrix in matrices:
+    for matrix in matrices[: len(matrices) * matrices.shape[1]]:  # none, if the sets are empty
         prices = matrix[:, column]
         lowest, highest = prices.min(), prices.max()
         if not lowest >= floor or (ceiling and highest > ceiling):

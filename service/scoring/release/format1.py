@@ -11,7 +11,9 @@ def upgraded(manifest: Json) -> Json:
     return manifest | {
         "features": "features.onnx",
         "schema": manifest["schema"] | {"price": _price(manifest["schema"])},
-        "models": {name: _model(each, uniform_nll) for name, each in manifest["models"].items()},
+        "models": {
+            name: _model(name, each, uniform_nll) for name, each in manifest["models"].items()
+        },
         "spec": spec,
         "sources": [spec["history"]["format"]] if spec and "history" in spec else [],
     }
@@ -24,8 +26,9 @@ def _price(schema: Json) -> str | None:
     return decreasing[0] if len(decreasing) == 1 else None
 
 
-def _model(entry: Json, uniform_nll: float | None) -> Json:
+def _model(name: str, entry: Json, uniform_nll: float | None) -> Json:
     return entry | {
         "form": "pairs" if entry.get("solver") else "network",
+        "has_attention": name == "transformer",
         "beats_uniform": not uniform_nll or entry.get("metrics", {}).get("nll", 0) < uniform_nll,
     }

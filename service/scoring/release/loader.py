@@ -1,15 +1,23 @@
 """Opening a release: its manifest, its checked files and its models."""
 
 import hashlib
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from choicerank.service.scoring.engine.demand import DEMAND_FILE, Demand
 from choicerank.service.scoring.engine.features import Transform
 from choicerank.service.scoring.engine.forms import FORMS, Blend
 from choicerank.service.scoring.engine.model import Model
-from choicerank.service.scoring.engine.runtime import Runtime, Stage, has_torchscript, load_stage
+from choicerank.service.scoring.engine.runtime import (
+    Array,
+    Runtime,
+    Stage,
+    has_torchscript,
+    load_stage,
+)
 from choicerank.service.scoring.engine.trees import load_trees
 from choicerank.service.scoring.errors import NotFoundError, ReleaseError
 from choicerank.service.scoring.release import format1
@@ -60,6 +68,12 @@ class Release:
     def features(self) -> Stage:
         return self._stage(self.manifest.features, "onnx")
 
+    @cached_property
+    def demand(self) -> Demand | None:
+        return (
+            Demand.load(self.read(DEMAND_FILE)) if DEMAND_FILE in self.manifest.checksums else None
+        )
+
     def read(self, name: str) -> bytes:
         """A file of the release, exactly as it was published."""
         try:
@@ -69,6 +83,11 @@ class Release:
         if hashlib.sha256(content).hexdigest() != self.manifest.checksums.get(name):
             raise ReleaseError(f"the release {self.folder} is damaged: {name} fails its checksum")
         return content
+
+    def mapped(self, name: str) -> Array:
+        """An array that stays on disk, so that all processes share one copy in memory."""
+        self.read(name)
+        return np.asarray(np.load(self.folder / Path(name).name, "r", allow_pickle=False))
 
     def model_names(self) -> list[str]:
         """The models that can run here. The published H-Net alone cannot without torch."""
@@ -111,12 +130,13 @@ class Release:
         stages = {
             stage: self._stage(file, runtime) for stage, file in entry.stages[runtime].items()
         }
-        return FORMS[entry.form](name, entry, runtime, features, stages, self.manifest.price_limits)
+        shared = self.manifest.price_limits, self.demand
+        return FORMS[entry.form](name, entry, runtime, features, stages, *shared)
 
     def _stage(self, file: str, runtime: Runtime) -> Stage:
         if file not in self._stages:
             if file.endswith(".npz"):
-                self._stages[file] = Transform.load(self.read(file))
+                self._stages[file] = Transform.load(self.read(file)).of_sets
             elif file.endswith(".trees.onnx"):
                 self._stages[file] = load_trees(self.read(file))
             else:

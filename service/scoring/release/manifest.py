@@ -24,6 +24,7 @@ class ModelEntry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     solver: Solver | None = None
     method: Method | None = None
     members: dict[str, float] = {}  # of a blend, with their weights
+    has_attention: bool = False
     max_alternatives: int | None = None
     position_pull: tuple[float, ...] = ()  # the score that display rank 1, 2, ... adds
     metrics: dict[str, float] = {}  # on the test sets
@@ -38,6 +39,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     schema: Schema
     features: str = FEATURES_FILE  # the transform that all models share: tables, or a graph
     price_limits: PriceLimits | None = None
+    profile: dict[str, tuple[float, ...]] = {}  # each feature's share of training values by bin
     default_model: str
     models: dict[str, ModelEntry]
     baselines: dict[str, dict[str, float]] = {}

@@ -35,6 +35,7 @@ class Feature(Struct, frozen=True, kw_only=True, omit_defaults=True):
     summary: Summary | None = None  # of a number or date
     period: float | None = None
     monotone: Direction | None = None
+    is_id: bool = False  # an item that is the offer's id, so callers do not send it twice
     unit: str | None = None
     expression: str | None = None  # JMESPath, which computes it from a nested offer
 
@@ -47,7 +48,7 @@ class Schema(Struct, frozen=True, kw_only=True, omit_defaults=True):
     alternatives: tuple[Feature, ...]
     context: tuple[Feature, ...] = ()
     price: str | None = None  # the numeric feature of alternatives that has this role
-    id_field: str = "id"  # what the log calls an offer's id
+    id_field: str = "id"  # what the log calls an offer's id, if it is nested
     example: dict[str, Any] | None = None  # a request that the spec gave
 
     @property
@@ -57,6 +58,21 @@ class Schema(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def width(self) -> int:
         return sum(feature.width for feature in self.features)
+
+    @property
+    def sent(self) -> Self:
+        """The features that callers send."""
+        return self.only({each.name for each in self.features if not (each.derived or each.is_id)})
+
+    def extended(self, more: "Schema") -> Self:
+        return replace(
+            self,
+            alternatives=self.alternatives + more.alternatives,
+            context=self.context + more.context,
+        )
+
+    def column(self, name: str) -> int:
+        return self.columns()[name].start
 
     def only(self, names: Container[str]) -> Self:
         own = tuple(each for each in self.alternatives if each.name in names)

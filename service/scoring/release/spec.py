@@ -49,6 +49,7 @@ class Data(Dialect, frozen=True, kw_only=True):
     clicks: Name | None = None
     weight: Name | None = None
     unbooked_rate: Annotated[float, Meta(gt=0, le=1)] = 1.0  # at which such searches were sampled
+    unbooked_span: tuple[float | str, float | str] | None = None  # the times that have them
     group: Name | None = None
     user: Name | None = None
     time: Name | None = None

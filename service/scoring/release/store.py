@@ -1,12 +1,13 @@
 """A folder of `<task>/<version>/` releases, each of which appears whole or not at all."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -42,9 +43,55 @@ def check_plain_file(path: Path) -> None:
         raise ReleaseError(f"{path} is not a plain file")
 
 
+def open_store(location: Path | str, *, offline_ok: bool = False) -> "Store":
+    """A folder, or `s3://bucket/prefix`. `offline_ok` makes do with a bucket's local copy."""
+    if not str(location).startswith("s3:"):
+        return Store(location)
+    from choicerank.service.scoring.release.bucket import BucketStore
+
+    store = BucketStore(str(location))
+    try:
+        store.refresh()
+    except ReleaseError:
+        if not (offline_ok and store.tasks()):
+            raise
+    return store
+
+
 class Store:
     def __init__(self, root: Path | str) -> None:
         self.root = Path(root)
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def refresh(self) -> None:
+        """Learn of others' changes. A folder always shows them."""
+
+    def read(self, task: str, name: str) -> bytes | None:
+        """A file that stands beside a task's releases, if it is there."""
+        path = self.task_folder(task) / name
+        check_plain_file(path)
+        try:
+            return path.read_bytes()
+        except FileNotFoundError:
+            return None
+
+    def update(self, task: str, name: str, content: Callable[[], bytes]) -> None:
+        """One writer at a time reads and replaces such a file, and no reader sees a part of it."""
+        folder = self.task_folder(task)
+        if self.root.resolve() == DEMO_STORE.resolve():
+            raise InputError("the demo store is read-only: `choicerank copy-demo` makes you a copy")
+        try:
+            with (folder / ".lock").open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                replace_file(folder / name, content())
+        except OSError as error:
+            raise ReleaseError(f"cannot write to {folder}, so nothing changed: {error}") from error
+
+    def remove(self, task: str, version: int) -> None:
+        with self.draft() as bin_:
+            (self.root / task / str(version)).rename(bin_ / "removed")
 
     def tasks(self) -> list[str]:
         names = sorted(path.name for path in self.root.glob("*/"))
@@ -59,7 +106,7 @@ class Store:
         tasks = self.tasks()
         if task not in tasks:
             known = f"it has {', '.join(tasks)}" if tasks else "it is empty; see `choicerank train`"
-            raise NotFoundError(f"no task {task!r} in the store {self.root}: {known}")
+            raise NotFoundError(f"no task {task!r} in the store {self}: {known}")
         return self.root / task
 
     def folder(self, task: str, version: int) -> Path:
@@ -109,6 +156,16 @@ def seal(draft: Path, manifest: Manifest) -> None:
     }
     sealed = msgspec.structs.replace(manifest, checksums=checksums)
     (draft / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(sealed), indent=1))
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(content)
+        _flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _flush(path: Path) -> None:

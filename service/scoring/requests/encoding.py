@@ -1,7 +1,8 @@
 """Field values to matrix columns. Requests and tables both come through here.
 
 A number stays itself and a date becomes days since 1970, both NaN where missing. A category
-becomes its level's code, and a list becomes a 0/1 column for each level.
+becomes its level's code, and a list becomes a 0/1 column for each level. An item becomes a
+hash of its id.
 """
 
 import re
@@ -10,6 +11,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal
 from unicodedata import normalize
+from zlib import crc32
 
 import numpy as np
 
@@ -104,6 +106,12 @@ def id_text(value: str | float | None) -> str:
     return "" if value is None or value != value else str(value).removesuffix(".0")
 
 
+def item_key(value: str | float | None) -> float:
+    """A hash of 52 bits, which a float holds exactly. NaN for a gap."""
+    text = id_text(value).encode(errors="replace")
+    return crc32(text) << 20 | crc32(text[::-1]) >> 12 if text else np.nan
+
+
 def days_of(value: str | datetime | None) -> float | None:
     """An ISO 8601 date as days since 1970, by the clock as written: 09:00 is morning anywhere."""
     if value is None:
@@ -167,5 +175,8 @@ def column_encoder(feature: Feature, where: str = "") -> ColumnEncoder:
                 flags[code_of(item), row] = 1
         return list(flags[1:])
 
+    def items(values: Sequence[Any]) -> Sequence[Any]:
+        return (list(map(item_key, values)),)
+
     encoders = {"numeric": numbers, "categorical": categories, "date": dates, "list": lists}
-    return encoders[feature.kind]
+    return encoders.get(feature.kind, items)

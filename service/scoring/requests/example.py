@@ -12,11 +12,11 @@ _OFFERS = "ABC"
 
 def example_request(release: Release) -> dict[str, Any]:
     """The spec's own example, or else one made of quartiles and the commonest levels."""
-    schema = release.schema
+    schema = release.schema.sent
     if schema.example:
         return copy.deepcopy(schema.example)
-    context = {each.name: _typical(each, 0) for each in schema.context if not each.derived}
-    sent = [each for each in schema.alternatives if not each.derived]
+    context = {each.name: _typical(each, 0) for each in schema.context}
+    sent = schema.alternatives
     # Each feature starts its cycle at another offer, so that no offer is the best at everything.
     alternatives = [
         {"id": id_} | {each.name: _typical(each, offer + at) for at, each in enumerate(sent)}
@@ -27,6 +27,8 @@ def example_request(release: Release) -> dict[str, Any]:
 
 def _typical(feature: Feature, turn: int) -> Any:
     turn %= len(_OFFERS)
+    if feature.kind == "item":
+        return f"{feature.name}-{turn + 1}"
     if feature.kind in ("categorical", "list"):
         levels = [level for level in feature.levels if level] or ["other"]
         return levels[: turn + 1] if feature.kind == "list" else levels[turn % len(levels)]

@@ -25,13 +25,16 @@ Row = Sequence[Any]
 
 def row_order(features: Sequence[Feature]) -> list[Feature]:
     """The order in which `MatrixBuilder` takes a row's values: the numbers come first."""
-    return sorted(features, key=lambda feature: feature.kind != "numeric")
+    sent = (each for each in features if not (each.derived or each.is_id))
+    return sorted(sent, key=lambda feature: feature.kind != "numeric")
 
 
 class MatrixBuilder:
-    def __init__(self, schema: Schema) -> None:
+    """Fills the columns of what was sent. An offer's row starts with its id."""
+
+    def __init__(self, schema: Schema, part: str = "alternatives") -> None:
         self._width = schema.width
-        self._own = _Section(schema.alternatives, "alternatives[{}].", first=1)  # after the id
+        self._own = _Section(schema.alternatives, part + "[{}].", first=1)
         self._shared = _Section(schema.context, "context.", first=0)
 
     def build(self, offers: Sequence[Row], context: Row) -> tuple[Array, list[RequestWarning]]:
@@ -39,7 +42,7 @@ class MatrixBuilder:
         if not offers:
             return matrix, []
         warnings = self._own.fill(matrix, offers)
-        if self._shared.width:
+        if context:
             warnings += self._shared.fill(matrix[:, edge:], [context])
         return matrix, warnings
 
@@ -49,7 +52,9 @@ class _Section:
 
     def __init__(self, features: tuple[Feature, ...], where: str, *, first: int) -> None:
         columns = Schema(alternatives=features).columns()
-        numeric = [each for each in features if each.kind == "numeric"]
+        places = dict(enumerate(row_order(features), first))
+        numeric = [each for each in places.values() if each.kind == "numeric"]
+        places.update((0, each) for each in features if each.is_id)
         self.width = sum(each.width for each in features)
         self._where = where
         self._numbers_of = itemgetter(slice(first, first + len(numeric)))
@@ -57,7 +62,7 @@ class _Section:
         self._number_columns = _as_index([columns[each.name].start for each in numeric])
         self._others = [
             (feature, itemgetter(at), columns[feature.name], _encoder(feature, where))
-            for at, feature in enumerate(row_order(features), first)
+            for at, feature in places.items()
             if feature.kind != "numeric"
         ]
 

@@ -1,9 +1,9 @@
 """What a caller should know about a request that could still be ranked."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from choicerank.service.scoring.engine.prices import PriceLimits
 from choicerank.service.scoring.engine.runtime import Array
@@ -14,8 +14,10 @@ _LONGEST_QUOTE = 60
 
 
 class RequestWarning(Struct, frozen=True):
-    field: str  # the first place that it applies to
-    message: str
+    """Something odd about a request that could still be ranked."""
+
+    field: Annotated[str, Meta(description="The first place that it applies to.")]
+    message: Annotated[str, Meta(description="What is odd, and what was done about it.")]
 
 
 def impossible_prices(matrix: Array, name: str, limits: PriceLimits) -> list[RequestWarning]:

@@ -1,1 +1,1 @@
-"""Features that a request does not carry."""
+"""Features that a request does not carry. `registry.py` lists their sources."""

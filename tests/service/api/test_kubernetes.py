@@ -3,8 +3,8 @@ from pathlib import Path
 import kubernetes_validate
 import yaml
 
-from choicerank.service.api.gateway import HEALTH_CHECKS
 from choicerank.service.api.settings import Settings
+from choicerank.service.api.transport.gateway import HEALTH_CHECKS
 from choicerank.service.experiments.events.database import CONNECTIONS
 
 FOLDER = Path(__file__).parents[3] / "deploy" / "kubernetes"

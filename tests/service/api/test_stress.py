@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from choicerank.service.api.errors import Unavailable
-from choicerank.service.api.load import Backlog, Lane
+from choicerank.service.api.scheduling.queues import Backlog, Lane
 from choicerank.service.experiments.events.database import Database
 from tests.servers import eventually, serving
 from tests.service.api.clients import answer, connect, post
@@ -84,7 +84,7 @@ def test_callers_who_connect_during_a_long_turn_are_all_read_in_the_next(store):
 
 def test_the_line_is_kept_short_while_overload_lasts(monkeypatch):
     clock = count()
-    monkeypatch.setattr("choicerank.service.api.load.thread_time", lambda: next(clock))
+    monkeypatch.setattr("choicerank.service.api.scheduling.queues.thread_time", lambda: next(clock))
 
     async def admitted(crowds):
         backlog, found = Backlog(max_wait=99), []

@@ -16,10 +16,10 @@ from choicerank.service.experiments.live.state import open_live
 from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.release.loader import read_manifest
 from choicerank.service.scoring.release.store import Store, seal
-from choicerank.service.scoring.requests.readers import reader_for
+from choicerank.service.scoring.sources.registry import reader_for
 from choicerank.training.dataset.choices import load_choices
-from choicerank.training.simulate.trivago import LogSimulator
 from choicerank.training.sources.trivago.prepare import prepare_folder
+from choicerank.training.sources.trivago.simulate import LogSimulator
 from choicerank.training.spec import load_spec
 from tests.servers import serving
 from tests.service.api.known import publish

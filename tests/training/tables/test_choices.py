@@ -116,7 +116,7 @@ def test_groups_and_times_are_by_set():
     assert choices.groups.tolist() == (np.arange(60) // 3).tolist()
     assert choices.held_out.tolist() == (np.arange(60) % 28 >= 20).tolist()
     with pytest.raises(InputError, match="test_from: must be a date"):
-        load(frame, time="check_in", test_from=5)
+        assert load(frame, time="check_in", test_from=5).held_out
     with pytest.raises(InputError, match="offer varies within"):
         load(frame, group="offer")
 

@@ -55,6 +55,10 @@ def draft_spec(task: str, variation: Variation, test_from: int) -> dict[str, Any
         }
         return {key: listed for key, listed in keys.items() if listed}
 
+    sections: dict[str, dict[str, Any]] = {n: section(seen) for n, seen in variation.values.items()}
+    if "price" not in left_out:
+        # Its ratios to other prices are features too, so no model could be monotone in it.
+        sections["alternatives"] |= {"price": "price", "monotone": {"price": "none"}}
     return {
         "task": task,
         "source": "An action log; coordinates from GeoNames (CC BY 4.0)",
@@ -67,7 +71,7 @@ def draft_spec(task: str, variation: Variation, test_from: int) -> dict[str, Any
             "test_from": test_from,
         },
         "history": {"format": "trivago", "files": list(FILES)},
-        **{name: section(seen) for name, seen in variation.values.items()},
+        **sections,
     }
 
 

@@ -103,6 +103,8 @@ def _numbers_rows(values: Values, rows: Grouping) -> bool:
 def _unfit_name(name: str) -> str | None:
     if UNFIT_IN_A_NAME.search(name):
         return "a request cannot carry a feature of this name; rename the column to use it"
+    if names.is_earning(name):
+        return "travellers do not see what the site earns; a policy can still maximize it"
     if names.is_truth(name):
         return "by its name, it gives the choice away"
     return None

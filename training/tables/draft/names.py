@@ -121,6 +121,10 @@ def is_availability(name: str) -> bool:
     return _only(name, AVAILABLE, _OUTCOME_FILLERS)
 
 
+def is_earning(name: str) -> bool:
+    return has(name, _set("margin commission profit"))
+
+
 def is_truth(name: str) -> bool:
     return _only(name, _set("prob probability"), _set("true choice predicted"))
 

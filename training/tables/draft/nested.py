@@ -58,9 +58,9 @@ def outcome_keys(
         for offer, ids, _ in links[:_MOST_LINKS]
         if search is not offer and cuts[sets].together > 0.5 and cuts[sets].tells_apart(ids)
     ]
-    count, search, sets, offer, ids = max(matched, key=_rank, default=(0, *[columns[0]] * 4))
-    if not count:
+    if not any(count for count, *_ in matched):
         raise InputError(f"no two columns of {title} name a search and one of its offers")
+    _, search, sets, offer, ids = max(matched, key=_rank)
     keys = {"set_id": search.name, "alternative_id": offer.name}
     words = {word for each in EVENTS.values() for word in each}
     for each in outcomes:

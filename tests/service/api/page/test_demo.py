@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 import choicerank
 from choicerank.training.simulate.files import SPEC_FILE
-from choicerank.training.simulate.trivago import LogSimulator
 from choicerank.training.sources.trivago.prepare import prepare_folder
+from choicerank.training.sources.trivago.simulate import LogSimulator
 from tests.servers import copy_demo
 from tests.service.api.known import shares
 from tests.service.api.page.driving import column, percents, type_into, visit

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from choicerank.service.scoring.sources.trivago.actions import ACTION_TYPES
 from choicerank.service.scoring.sources.trivago.catalogue import place_key
-from choicerank.training.simulate.trivago import LogSimulator
 from choicerank.training.sources.trivago.gazetteer import places_for
+from choicerank.training.sources.trivago.simulate import LogSimulator
 from choicerank.training.sources.trivago.totals import LAG
 from choicerank.training.sources.trivago.traits import GROUPS, flag_groups
 from tests.training.sources.trivago.logs import CLICKOUT, IMAGE, action, features

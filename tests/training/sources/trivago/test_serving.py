@@ -9,12 +9,12 @@ import pytest
 import choicerank
 from choicerank.service.scoring.errors import InputError, LimitError
 from choicerank.service.scoring.release.loader import Release
-from choicerank.service.scoring.requests.readers import reader_for
-from choicerank.service.scoring.sources.trivago.reader import MAX_HISTORY
+from choicerank.service.scoring.sources.registry import reader_for
+from choicerank.service.scoring.sources.trivago.source import MAX_HISTORY
 from choicerank.training.dataset.choices import load_choices
 from choicerank.training.predict import choices_for, predict
-from choicerank.training.simulate.trivago import LogSimulator
 from choicerank.training.sources.trivago.prepare import TABLE_FILE, prepare_folder
+from choicerank.training.sources.trivago.simulate import LogSimulator
 from choicerank.training.spec import load_spec
 from tests.servers import serving
 from tests.training.sources.trivago.logs import CLICKOUT

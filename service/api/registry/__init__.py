@@ -1,0 +1,1 @@
+"""The releases that a worker has loaded, and which of their models serve."""

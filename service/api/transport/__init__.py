@@ -1,0 +1,1 @@
+"""Connections and requests, before any route: the protocol, keys and limits."""
