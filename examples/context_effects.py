@@ -14,10 +14,10 @@ import matplotlib.figure
 import torch
 from torch import Tensor
 
-from choicerank.training.models import MODELS
-from choicerank.training.models.base import ChoiceModel, masked
-from choicerank.training.models.features import Features
-from choicerank.training.models.settings import PUBLISHED, Shape
+from choicerank.training.models import MODELS, published
+from choicerank.training.models.base import ChoiceModel
+from choicerank.training.models.layers import Features, masked
+from choicerank.training.models.settings import Shape
 
 Item = tuple[int, int]
 
@@ -51,9 +51,8 @@ def fit(name: str, seed: int = 0) -> ChoiceModel:
     shape = Shape(
         members=1, numbers=400, trends=0, levels=0, unknown=(), sets=5, typical=3, longest=3
     )
-    kind = MODELS[name]
-    settings = kind.published_settings if name in ("mnl", "dcm") else kind.default_settings(shape)
-    model = kind(shape, replace(settings or PUBLISHED, input_dropout=0))
+    kind = (published.MODELS if name in ("mnl", "dcm") else MODELS)[name]
+    model = kind(shape, replace(kind.default_settings(shape), input_dropout=0, dropout=0))
     features, mask = encoded(list(SHARES))
     counts = CHOICES_A_SET * torch.tensor([(*shares, 0)[:3] for shares in SHARES.values()])
     optimizer = torch.optim.Adam(model.parameters(), lr=LEARNING_RATE)

@@ -77,7 +77,8 @@ def test_a_free_alternative_that_training_saw_stays_valid(tmp_path):
 def test_willingness_to_pay_is_in_the_declared_price(tmp_path, monkeypatch):
     reports = []
     monkeypatch.setattr(
-        "choicerank.training.pipeline.render_report", lambda _, found: reports.append(found) or ""
+        "choicerank.training.report.gathering.render_report",
+        lambda _, found: reports.append(found) or "",
     )
     train(tmp_path, trips())
     assert reports[0].logit.price == "eur"

@@ -12,6 +12,8 @@ import tomli_w
 import torch
 
 import choicerank
+from choicerank.service.api.registry.startup import check_store
+from choicerank.service.experiments.live import changes
 from choicerank.service.scoring.release.loader import Release
 from choicerank.service.scoring.release.store import Store
 from choicerank.service.scoring.requests.example import example_request
@@ -71,12 +73,28 @@ def test_test_sets_influence_nothing(tmp_path):
 
 def test_the_default_model_keeps_to_the_latency_budget(tmp_path):
     table, spec = simulate("itinerary", 2500, alternatives=5)
-    options = {"spec": spec, "models": ["mnl", "transformer", "blend"], "max_epochs": 12}
-    generous, tight = (train(tmp_path, table, latency_budget=each, **options) for each in (10, 0.7))
-    assert "transformer" in Release(generous.folder).manifest.models["blend"].members
-    assert generous.default_model != "mnl"
-    assert list(Release(tight.folder).manifest.models["blend"].members) == ["mnl"]
-    assert tight.default_model != "transformer"
+    options = {"spec": spec, "models": ["mnl", "transformer"], "max_epochs": 12}
+    generous, tight = (
+        train(tmp_path, table, latency_budget=each, **options) for each in (10, 0.95)
+    )
+    assert (generous.default_model, tight.default_model) == ("transformer", "mnl")
+
+
+def test_a_release_of_shuffled_bookings_goes_live_only_by_force(tmp_path):
+    noise = pd.Series(np.random.default_rng(0).random(len(TABLE)))
+    shuffled = TABLE.assign(booked=noise == noise.groupby(TABLE.search).transform("max"))
+    assert "not clearly better than a uniform guess" in train(tmp_path, shuffled).notes[-1]
+    store = Store(tmp_path)
+    with pytest.raises(choicerank.ReleaseError, match="promote itinerary 1 --force"):
+        check_store(store)
+    train(tmp_path), train(tmp_path, shuffled)
+    changes.promote(store, "itinerary", "2")
+    check_store(store)
+    with pytest.raises(choicerank.InputError, match=r"mnl@3 is not clearly better .* --force"):
+        changes.promote(store, "itinerary")
+    with pytest.raises(choicerank.InputError, match="mnl@3 is not clearly better"):
+        changes.start(store, "itinerary", "trial", {"mnl": 1, "mnl@3": 1})
+    assert changes.promote(store, "itinerary", force=True).default.version == 3
 
 
 def test_the_logit_stays_the_default_where_there_is_nothing_more_to_learn(tmp_path):
@@ -91,7 +109,7 @@ def test_position_bias_is_learned_and_left_out(tmp_path):
     table, spec = simulate("itinerary", 4000, alternatives=8, position_bias=1.0)
     unseen, _ = simulate("itinerary", 500, seed=1, alternatives=8, position_bias=1.0)
     blind = spec | {"data": {key: name for key, name in spec["data"].items() if key != "position"}}
-    models = ["mnl", "dcm", "gbdt", "blend"]
+    models = ["mnl", "dcm", "gbdt", "blend", "distilled"]
     aware, _ = (train(tmp_path, table, each, models=models, max_epochs=8) for each in (spec, blind))
 
     def divergence(model):
@@ -110,7 +128,8 @@ def test_position_bias_is_learned_and_left_out(tmp_path):
 def test_published_mnl_reproduces_the_exact_values_for_arc(shared_data, tmp_path, monkeypatch):
     reports = []
     monkeypatch.setattr(
-        "choicerank.training.pipeline.render_report", lambda _, found: reports.append(found) or ""
+        "choicerank.training.report.gathering.render_report",
+        lambda _, found: reports.append(found) or "",
     )
     spec = Path(__file__).parents[2] / "examples/datasets/arc.toml"
     train(tmp_path, None, spec, preset="published", test_share=0)
@@ -163,15 +182,14 @@ def test_an_example_that_would_be_refused_is_named_and_replaced(tmp_path):
 
 def test_an_export_that_differs_is_not_published(tmp_path, monkeypatch):
     train(tmp_path)
-    before, real = files_in(tmp_path), export.stages_of
+    before, real = files_in(tmp_path), export.traced
 
-    def doubled(model, features):
-        stages = real(model, features)
-        function = stages["network"].function
-        stages["network"].function = lambda *inputs: [1.01 * function(*inputs)[0]]
-        return stages
+    def scaled(owner, stage, runtime):
+        return real(
+            owner, stage._replace(function=lambda *x: [1.01 * stage.function(*x)[0]]), runtime
+        )
 
-    monkeypatch.setattr(export, "stages_of", doubled)
+    monkeypatch.setattr(export, "traced", scaled)
     with pytest.raises(choicerank.ReleaseError, match=r"export of mnl .* nothing was published"):
         train(tmp_path)
     assert files_in(tmp_path) == before

@@ -1,6 +1,7 @@
 """Fitted models to a release's graphs, each checked through the service's own loader."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from choicerank.training.fit.problem import Problem
 from choicerank.training.models import BLEND
 from choicerank.training.models.base import ChoiceModel
 from choicerank.training.models.layers import Features
+from choicerank.training.parallel import side_by_side
 
 CHECKED_SIZES = (1, 2, 3, 25, 50, 200)
 TOLERANCE = 1e-5
@@ -30,11 +32,16 @@ def export(lineup: Lineup, folder: Path) -> dict[str, ModelEntry]:
     example = _features(problem, sample_sets(problem, min(7, problem.shape.longest)))
     positions = problem.data.positions
     ranks = torch.arange(1, 1 if positions is None else int(positions.max()) + 1)
-    for name, fitted in lineup.fitted.items():
-        model = fitted.model.requires_grad_(False)
+    models = {name: each.model.requires_grad_(False) for name, each in lineup.fitted.items()}
+    jobs = [
+        partial(_write_graphs, name, model, example, folder.resolve())
+        for name, model in models.items()
+    ]
+    for name, files in side_by_side(jobs, lineup.workers):
+        model = models[name]
         entries[name] = ModelEntry(
             form=model.form,
-            stages=_write_graphs(name, model, example, folder),
+            stages=files,
             solver=model.solver,
             method=model.method,
             has_attention=model.form == "network" and model.cells_a_pair() > 0,
@@ -50,9 +57,10 @@ def export(lineup: Lineup, folder: Path) -> dict[str, ModelEntry]:
     return {name: entries[name] for name in problem.preset.names() if name in entries}
 
 
+@torch.no_grad()
 def _write_graphs(
     name: str, model: ChoiceModel, example: Features, folder: Path
-) -> dict[Runtime, dict[str, str]]:
+) -> tuple[str, dict[Runtime, dict[str, str]]]:
     files: dict[Runtime, dict[str, str]] = {}
     for runtime in (each for each in model.runtimes if each == "onnx" or has_torchscript()):
         graphs = {
@@ -62,7 +70,7 @@ def _write_graphs(
         files[runtime] = {part: f"{name}.{part}.{_SUFFIXES[runtime]}" for part in graphs}
         for part, content in graphs.items():
             (folder / files[runtime][part]).write_bytes(content)
-    return files
+    return name, files
 
 
 def sample_sets(problem: Problem, size: int, count: int = 2) -> Array:

@@ -10,8 +10,7 @@ import numpy as np
 from choicerank.service.scoring.engine.demand import DEMAND_FILE
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.release.loader import Release
-from choicerank.service.scoring.release.manifest import Manifest
-from choicerank.service.scoring.release.store import seal
+from choicerank.service.scoring.release.manifest import Manifest, seal
 from choicerank.service.scoring.requests.profile import Binner
 from choicerank.training.dataset.choices import Choices
 from choicerank.training.dataset.seen import SEEN_FILE, set_hashes

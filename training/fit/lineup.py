@@ -19,6 +19,7 @@ from choicerank.training.fit.problem import Fitted, Problem
 from choicerank.training.models import BLEND, DISTILLED
 from choicerank.training.objective import standard_score
 from choicerank.training.options import Options
+from choicerank.training.parallel import side_by_side
 
 SMALL_ROWS = 100_000  # up to here, each model is an ensemble that is validated out of fold
 _WORTH = 0.01  # of the NLL, which a model must gain to be worth a request's cost again
@@ -36,6 +37,7 @@ class Lineup:
     fitted: dict[str, Fitted]
     blend: Blend | None
     costs: dict[str, float]  # of a request, against one that a distilled network scores
+    workers: int  # the processes that fitted it, which are still there to export it
     default: str
 
     def validated(self, name: str) -> Fitted | Blend:
@@ -52,7 +54,8 @@ def fit_lineup(
     logit, start = fit_linear(problem, options.settings_of("mnl", problem.shape))
     others = [name for name in names if name in preset.models and name != "mnl"]
     fitter = Fitter(problem, start, options.device)
-    done = {"mnl": logit} | dict(_fit_each(fitter, others, options, studies, progress))
+    workers = _worker_count(problem, len(others), options.device)
+    done = {"mnl": logit} | dict(_fit_each(fitter, others, workers, options, studies, progress))
     fitted = {name: done[name] for name in names if name in done}
 
     blend = fit_blend(problem.validation.objective, {n: f.scores for n, f in fitted.items()})
@@ -64,7 +67,7 @@ def fit_lineup(
     if BLEND in names:
         own[BLEND] = sum(own[name] for name in blend.weights)
     costs = {name: cost.relative(each, problem.shape) for name, each in own.items()}
-    lineup = Lineup(problem, fitted, blend if BLEND in names else None, costs, "")
+    lineup = Lineup(problem, fitted, blend if BLEND in names else None, costs, workers, "")
     return replace(lineup, default=_default(lineup, options.budget))
 
 
@@ -81,14 +84,20 @@ def _default(lineup: Lineup, budget: float) -> str:
     return best
 
 
+def _worker_count(problem: Problem, models: int, device: str) -> int:
+    is_alone = device == "cpu" and not distributed.is_initialized()
+    is_worth_it = is_alone and _WORTH_A_PROCESS < problem.batches.row_count <= _MOST_ROWS_SHARED
+    return max(1, min(models, joblib.cpu_count())) if is_worth_it else 1
+
+
 def _fit_each(
-    fitter: Fitter, names: list[str], options: Options, studies: Path, progress: Progress
+    fitter: Fitter,
+    names: list[str],
+    workers: int,
+    options: Options,
+    studies: Path,
+    progress: Progress,
 ) -> Iterator[tuple[str, Fitted]]:
-    """Each model has one thread, since several that wait on a busy machine waste it."""
-    rows = fitter.problem.batches.row_count
-    alone = options.device == "cpu" and not distributed.is_initialized()
-    is_worth_it = alone and _WORTH_A_PROCESS < rows <= _MOST_ROWS_SHARED
-    workers = min(len(names), joblib.cpu_count()) if is_worth_it else 1
     if workers <= 1:
         for at, name in enumerate(names):
             say = partial(_say, progress, at / len(names))
@@ -96,12 +105,11 @@ def _fit_each(
         return
     left = names[::-1]  # the dearest start first, so that the workers end together
     progress(", ".join(left), 0)
-    jobs = [joblib.delayed(_fit)(fitter, name, options, studies, lambda _: None) for name in left]
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        for name, fitted in joblib.Parallel(workers, return_as="generator_unordered")(jobs):
-            left.remove(name)
-            progress(", ".join(left), 1 - len(left) / len(names))
-            yield name, fitted
+    jobs = [partial(_fit, fitter, name, options, studies, lambda _: None) for name in left]
+    for name, fitted in side_by_side(jobs, workers):
+        left.remove(name)
+        progress(", ".join(left), 1 - len(left) / len(names))
+        yield name, fitted
 
 
 def _say(progress: Progress, share: float, text: str) -> None:

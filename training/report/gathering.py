@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from choicerank.service.scoring.engine.runtime import Array
-from choicerank.service.scoring.release.store import seal
+from choicerank.service.scoring.release.manifest import seal
 from choicerank.training.dataset.choices import Choices
 from choicerank.training.dataset.grouping import some
 from choicerank.training.export.release import Built

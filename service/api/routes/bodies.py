@@ -6,6 +6,7 @@ from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
 
 from choicerank.service.scoring.errors import InputError, LimitError
+from choicerank.service.scoring.requests.spelling import Spelling
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -28,6 +29,8 @@ def _explained(error: ValidationError, model: type[BaseModel]) -> InputError:
     """A misspelt field is both unknown and missing, and the first says more."""
     first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     name, *inside = first["loc"] or ["body"]
+    if first["type"] == "extra_forbidden":
+        Spelling(model.model_fields).check({str(name): None}, "")
     field = str(name)[:80] + "".join(f"[{each}]" for each in inside if isinstance(each, int))
     causes = {
         "missing": "missing",

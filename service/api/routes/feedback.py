@@ -3,7 +3,7 @@
 from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, Depends, HTTPException, Request
 from pydantic import BaseModel, Field
 
 from choicerank.service.api.errors import Unavailable
@@ -46,8 +46,14 @@ class FeedbackAnswer(BaseModel):
     reason: str | None = Field(None, description="Why it cannot count.", examples=[None])
 
 
+async def _needs_events(request: Request) -> None:
+    if not request.app.state.events:
+        raise HTTPException(409, "this server keeps no events: start it with --events")
+
+
 @router.post(
     "/feedback",
+    dependencies=[Depends(_needs_events)],
     response_model_exclude_none=True,
     openapi_extra={"x-body": Feedback.model_json_schema()},
 )
@@ -56,8 +62,6 @@ async def feedback(
 ) -> FeedbackAnswer:
     """Reports a booking, click or cancellation, which is stored at once and counts once."""
     state = request.app.state
-    if not state.events:
-        raise HTTPException(409, "this server keeps no events: start it with --events")
     if (shown := len(sent.shown_ids or ())) > (most := state.settings.max_alternatives):
         raise LimitError(f"at most {most}, not {shown}", "shown_ids")
     deadline = monotonic() + state.settings.max_large_wait

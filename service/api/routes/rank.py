@@ -44,7 +44,7 @@ def _about(text: str) -> Meta:
     return Meta(description=text)
 
 
-class Answer(Struct, gc=False):
+class Answer(Struct, kw_only=True, gc=False):
     """The page. Probabilities are over the whole set, also with top_k."""
 
     request_id: Annotated[str, _about("Send it back with any feedback.")]
@@ -55,11 +55,11 @@ class Answer(Struct, gc=False):
     policy: Annotated[Policy | str | None, _about("The policy that applied, or its name.")]
     conversion: Annotated[
         float | UnsetType, _about("The page's chance of a booking, if the release knows demand.")
-    ]
+    ] = UNSET
     ranking: Annotated[list[Ranked], _about("The offers, from the top of the page.")]
     warnings: Annotated[
         list[RequestWarning] | UnsetType, _about("Only when there are some, and at most ten.")
-    ]
+    ] = UNSET
 
 
 class _Applied(NamedTuple):
@@ -177,13 +177,15 @@ class Ranker:
                 credits=credits,
             )
         answer = Answer(
-            exchange.request_id,
-            *scorer.labels,
-            exchange.variant or None,
-            name or policy,
-            UNSET if page.conversion is None else page.conversion,
-            page.ranking(choices.ids),
-            list(choices.warnings) or UNSET,
+            request_id=exchange.request_id,
+            task=scorer.task,
+            model=scorer.name,
+            version=scorer.version,
+            variant=exchange.variant or None,
+            policy=name or policy,
+            conversion=UNSET if page.conversion is None else page.conversion,
+            ranking=page.ranking(choices.ids),
+            warnings=list(choices.warnings) or UNSET,
         )
         content = _encode(answer)
         scorer.drift.add(choices.matrix)

@@ -1,7 +1,10 @@
 """`manifest.json`: all that a release says about itself."""
 
+import hashlib
+from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from choicerank.service.scoring.engine.prices import PriceLimits
@@ -49,3 +52,14 @@ class Manifest(Struct, frozen=True, kw_only=True):
     settings: dict[str, Any] = {}
     data_fingerprint: str = ""
     checksums: dict[str, str] = {}  # SHA-256 of every other file
+
+
+def seal(draft: Path, manifest: Manifest) -> None:
+    """Write the manifest, with the checksum of every file that is in the draft now."""
+    checksums = {
+        path.name: hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in sorted(draft.iterdir())
+        if path.name != MANIFEST_FILE
+    }
+    sealed = msgspec.structs.replace(manifest, checksums=checksums)
+    (draft / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(sealed), indent=1))

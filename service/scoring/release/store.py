@@ -2,7 +2,6 @@
 
 import errno
 import fcntl
-import hashlib
 import os
 import re
 import shutil
@@ -11,10 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import msgspec
-
 from choicerank.service.scoring.errors import InputError, NotFoundError, ReleaseError
-from choicerank.service.scoring.release.manifest import MANIFEST_FILE, Manifest
 
 DEFAULT_STORE = Path("models_store")
 DEMO = "demo"
@@ -145,17 +141,6 @@ class Store:
                 version += 1
         _flush(folder)
         return version
-
-
-def seal(draft: Path, manifest: Manifest) -> None:
-    """Write the manifest, with the checksum of every file that is in the draft now."""
-    checksums = {
-        path.name: hashlib.sha256(path.read_bytes()).hexdigest()
-        for path in sorted(draft.iterdir())
-        if path.name != MANIFEST_FILE
-    }
-    sealed = msgspec.structs.replace(manifest, checksums=checksums)
-    (draft / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(sealed), indent=1))
 
 
 def replace_file(path: Path, content: bytes) -> None:

@@ -4,9 +4,10 @@ import numpy as np
 import onnx
 import onnx.parser
 
-from choicerank.service.scoring.release.manifest import FEATURES_FILE, Manifest, ModelEntry
+from choicerank.service.scoring.release.manifest import Manifest, ModelEntry, seal
 from choicerank.service.scoring.release.schema import Feature, Schema, Summary
-from choicerank.service.scoring.release.store import Store, seal
+from choicerank.service.scoring.release.spec import Alternatives, Context, Data, Spec
+from choicerank.service.scoring.release.store import Store
 
 SCHEMA = Schema(
     alternatives=(
@@ -43,19 +44,29 @@ def shares(response):
     return {each["id"]: each["probability"] for each in response.json()["ranking"]}
 
 
+def _section(features):
+    keys = {"numeric": "numeric", "categorical": "categorical", "dates": "date"}
+    named = {key: [f.name for f in features if f.kind == kind] for key, kind in keys.items()}
+    return named | {"lists": {f.name: f.separator for f in features if f.kind == "list"}}
+
+
 def publish(root, task="trip", slope=-0.01, schema=SCHEMA):
     """`mnl` has this slope, and `simpleh` its opposite. Returns the release's folder."""
     store = Store(root)
-    graphs = {FEATURES_FILE: _PRICE, "mnl.onnx": _LOGIT % slope, "simpleh.onnx": _LOGIT % -slope}
+    graphs = {"features.onnx": _PRICE, "mnl.onnx": _LOGIT % slope, "simpleh.onnx": _LOGIT % -slope}
     models = {
         name: ModelEntry(stages={"onnx": {"network": f"{name}.onnx"}}, metrics={"nll": 1.5})
         for name in ("mnl", "simpleh")
     }
+    spec = Spec(
+        task=task,
+        data=Data(set_id="search", choice="booked"),
+        alternatives=Alternatives(**_section(schema.alternatives)),
+        context=Context(**_section(schema.context)),
+    )
     with store.draft() as draft:
         for name, text in graphs.items():
             onnx.save(onnx.parser.parse_model(_HEADER + text), draft / name)
-        seal(
-            draft,
-            Manifest(task=task, created="", schema=schema, default_model="mnl", models=models),
-        )
+        described = {"schema": schema, "default_model": "mnl", "models": models, "spec": spec}
+        seal(draft, Manifest(task=task, created="", features="features.onnx", **described))
         return store.folder(task, store.publish(draft, task))

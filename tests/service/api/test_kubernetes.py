@@ -5,7 +5,7 @@ import yaml
 
 from choicerank.service.api.settings import Settings
 from choicerank.service.api.transport.gateway import HEALTH_CHECKS
-from choicerank.service.experiments.events.database import CONNECTIONS
+from choicerank.service.experiments.events.connection import CONNECTIONS
 
 FOLDER = Path(__file__).parents[3] / "deploy" / "kubernetes"
 FILES = yaml.safe_load((FOLDER / "kustomization.yaml").read_text())["resources"]

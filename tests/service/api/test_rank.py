@@ -17,7 +17,7 @@ def test_the_answer(server, path):
         (1, "offer1"), (2, "offer0"), (3, "offer2"), (4, "offer3"),
     ]  # fmt: skip
     assert answer.pop("request_id") == response.headers["X-Request-Id"]
-    assert answer == {"task": "trip", "model": "mnl", "version": 1, "variant": None}
+    assert answer == {"task": "trip", "model": "mnl", "version": 1, "variant": None, "policy": None}
     assert response.headers["X-Model"] == "mnl"
     assert "X-Variant" not in response.headers
 

@@ -23,9 +23,8 @@ def rank(log, user="ann", arm=0, *, stage=0, top_k=None, body=b"{}", seconds=0.0
     """Record a ranking whose order is b, 7, a."""
     placement = Placement(EXPERIMENT.id, stage, arm)
     ids, probabilities = ["a", "b", 7], np.array([0.2, 0.5, 0.3])
-    return log.record(
-        "hotel", "mnl", 1, user.encode(), placement, body, ids, probabilities, top_k, seconds
-    )
+    known = {"user_id": user.encode(), "placement": placement, "seconds": seconds, "top_k": top_k}
+    return log.record(("hotel", "mnl", 1), body, ids, probabilities, **known)
 
 
 def report_of(target, experiment=EXPERIMENT, **options):

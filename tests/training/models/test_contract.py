@@ -16,10 +16,13 @@ from choicerank.service.api.settings import Settings
 from choicerank.service.scoring.engine.model import softmax
 from choicerank.service.scoring.release.loader import Release
 from choicerank.service.scoring.release.store import Store
+from choicerank.training.dataset.choices import load_choices
 from choicerank.training.export.graphs import sample_sets
-from choicerank.training.models.base import Network, masked
-from choicerank.training.options import PRESETS, Options
+from choicerank.training.models.base import Network
+from choicerank.training.models.layers import masked
+from choicerank.training.options import Options
 from choicerank.training.pipeline import Run
+from choicerank.training.presets import PRESETS
 from choicerank.training.simulate import simulate
 from choicerank.training.spec import load_spec
 
@@ -42,10 +45,10 @@ def trained(tmp_path_factory):
     releases = {}
     for preset in PRESETS:
         store = Store(tmp_path_factory.mktemp(preset))
-        run = Run(
-            load_spec(spec), table, Options(preset=preset, max_epochs=2), store, lambda *_: None
-        )
-        lineup = run.fit(run.holdout()[0])
+        loaded, options = load_spec(spec), Options(preset=preset, max_epochs=2)
+        run = Run(loaded, load_choices(loaded, table), options, store, lambda *_: None)
+        fit = run.fit(run.holdout()[0])
+        lineup = fit.lineup
         # So brief a fit leaves the networks near the logit, where every check would be easy.
         torch.manual_seed(0)
         for fitted in lineup.fitted.values():
@@ -54,9 +57,12 @@ def trained(tmp_path_factory):
                     weights.data += 0.1 * torch.randn_like(weights)
         if lineup.blend:
             assert lineup.fitted["gbdt"].model.forest
+            trees = lineup.fitted["gbdt"].model.forest
+            lineup.fitted["distilled"].model.forest = trees.with_trees(trees.boosters[:2], 0.5)
+            lineup.fitted["distilled"].model.form = "trees"
             lineup.blend.weights.update(dict.fromkeys(lineup.fitted, 0.15))
         with store.draft() as draft:
-            run.build(lineup, draft)
+            run.build(fit, draft)
             store.publish(draft, "hotel")
         releases[preset] = SimpleNamespace(store=store, lineup=lineup, table=table)
     return releases
@@ -188,7 +194,7 @@ def test_http_predict_and_python_agree(case):
     ranker = choicerank.load("hotel", case.name, store=case.store.root)
     predicted = ranker.predict(table.drop(columns=["booked", "shown_at_rank"]))
     with TestClient(
-        create_app(Settings(store=case.store.root, runtime=case.model.runtime))
+        create_app(Settings(store=str(case.store.root), runtime=case.model.runtime))
     ) as client:
         while not client.get("/readyz").is_success:
             pass

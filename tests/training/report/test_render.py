@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from choicerank.training.report import render_report
 from choicerank.training.report.charts import reliability
 from choicerank.training.report.coefficients import coefficients
 from choicerank.training.report.evidence import Calibration, Evidence, Logit, ModelEvidence
+from choicerank.training.report.render import render_report
 from tests.training.report import made_up
 
 

@@ -27,7 +27,7 @@ class Described(NamedTuple):
     shared: bool  # by all of a set
 
 
-def describe(name: str, rows: Grouping, own: bool) -> Described | str:
+def describe(name: str, rows: Grouping, *, own: bool, is_computed: bool) -> Described | str:
     """`own` says that the layout gives each alternative its own value."""
     if why := _unfit_name(name):
         return why
@@ -45,7 +45,8 @@ def describe(name: str, rows: Grouping, own: bool) -> Described | str:
     plain = values.codes if isinstance(values, Coded) else values
     if gaps(values).all():
         return "it is empty"
-    if not gaps(values).any() and plain.min() == plain.max():
+    # One value with gaps beside it is a flag, unless it only repeats an array's length.
+    if np.ptp(plain[~gaps(values)]) == 0 and (is_computed or not gaps(values).any()):
         return "it has only one value"
     shared = not own and not rows.shared(plain, gaps(values))[1].any() and _is_dense(values, rows)
     is_id = name == (ALTERNATIVE if rows.data.layout == "wide" else rows.data.alternative_id)

@@ -32,7 +32,7 @@ from choicerank.training.tables.wide import ALTERNATIVE, WideTable
 
 _SECTION_KEYS = {"numeric": "numeric", "categorical": "categorical", "date": "dates"}
 _ROLES = "choice", "clicks", "position", "group", "user", "time", "weight", "available"
-_SEARCHES_SURVEYED, _SEARCHES_READ = 500, 20_000  # of a nested log
+_SEARCHES_SURVEYED, _SEARCHES_READ = 500, 4000  # of a nested log
 
 
 def draft_spec(
@@ -63,7 +63,7 @@ def draft_spec(
     if data.layout == "wide":
         rest = [*layout.own_features, ALTERNATIVE, *rest]
         table = WideTable(table, data, layout.own_features)
-    features = _features(draft, Grouping(table, data, labelled=False), rest)
+    features = _features(draft, Grouping(table, data, labelled=False), rest, computed)
     draft.spec = _with_features(spec, features, computed)
     _try_out(draft, table)
     kept = {name: each for name, each in features.items() if name not in draft.left_out}
@@ -165,10 +165,13 @@ def _with_wide_roles(layout: Layout, columns: list[Profile], set_id: list[Profil
     return layout
 
 
-def _features(draft: Draft, rows: Grouping, columns: list[str]) -> dict[str, Described]:
+def _features(
+    draft: Draft, rows: Grouping, columns: list[str], computed: dict[str, str]
+) -> dict[str, Described]:
     features = {}
     for name in dict.fromkeys(columns):
-        described = describe(name, rows, own=name in (*draft.layout.own_features, ALTERNATIVE))
+        own = name in (*draft.layout.own_features, ALTERNATIVE) and rows.data.layout == "wide"
+        described = describe(name, rows, own=own, is_computed=name in computed)
         if isinstance(described, str):
             draft.left_out[name] = described
         elif names.is_outcome(name):

@@ -12,7 +12,7 @@ from choicerank.service.scoring.release.loader import Release
 from choicerank.service.scoring.sources.registry import reader_for
 from choicerank.service.scoring.sources.trivago.source import MAX_HISTORY
 from choicerank.training.dataset.choices import load_choices
-from choicerank.training.predict import choices_for, predict
+from choicerank.training.predict import predict, sets_for
 from choicerank.training.sources.trivago.prepare import TABLE_FILE, prepare_folder
 from choicerank.training.sources.trivago.simulate import LogSimulator
 from choicerank.training.spec import load_spec
@@ -69,7 +69,7 @@ def requests_of(log, start):
 def test_training_predict_and_requests_get_the_same_matrix(simulated, reader):
     release, log, folder = simulated
     spec = load_spec(folder / "spec.toml")
-    tables = load_choices(spec), choices_for(release, log, labelled=False)
+    tables = load_choices(spec), sets_for(release, log, labelled=False)[0]
     encoded = [(list(each.set_ids), each.encode(release.schema)) for each in tables]
     requests = list(requests_of(log, spec.data.test_from))
     assert len(requests) == tables[0].held_out.sum() > 40

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from choicerank.service.scoring.decisions.ranking import ranking
+from choicerank.service.scoring.decisions.ranking import Arranger
+from choicerank.service.scoring.engine.model import Scored
 from choicerank.service.scoring.engine.prices import PriceLimits
 from choicerank.service.scoring.errors import InputError, LimitError
 from choicerank.service.scoring.release.schema import Feature, Schema
@@ -150,7 +151,9 @@ def test_numpy_values_and_dates_convert():
 
 
 def test_ties_keep_the_listed_order():
-    ranked = ranking("abcde", np.array([0.1, 0.3, 0.1, 0.3, 0.2]), top_k=4)
+    ranked = (
+        Arranger(None).page(Scored(np.array([0.1, 0.3, 0.1, 0.3, 0.2]), 0, 0), 4).ranking("abcde")
+    )
     assert [(each.id, each.rank) for each in ranked] == [("b", 1), ("d", 2), ("e", 3), ("a", 4)]
 
 

@@ -14,7 +14,7 @@ from choicerank.service.scoring.release.manifest import ModelEntry
 from choicerank.service.scoring.release.schema import Feature, Schema
 from choicerank.service.scoring.requests.request import RequestReader
 
-MLBA = Path(__file__).parents[3] / "examples" / "datasets" / "mlba.toml"
+MLBA = Path(__file__).parents[4] / "examples" / "datasets" / "mlba.toml"
 OFFERS = np.array([[120.0, 3.0], [95.0, 5.5], [180.0, 2.0], [140.0, 4.0]])
 SEARCH = {
     "alternatives": [

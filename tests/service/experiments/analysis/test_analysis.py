@@ -123,6 +123,6 @@ def test_a_log_and_state_of_format_1_still_open(tmp_path):
     assert [body for _, body in requests] == [b'{"alternatives":[]}'] * 3
 
     with closing(EventLog(path, retention_days=1e6)) as log:
-        assert not log.feedback(Feedback(booked.request_id, booked.chosen_id))
+        assert not log.feedback(Feedback(booked.request_id, booked.chosen_id)).is_new
         rank(log, "ann")
     assert report_of(path, live.experiment).arms[0].users == 2

@@ -1,4 +1,5 @@
 import json
+import time
 from contextlib import closing
 from itertools import islice
 
@@ -6,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from msgspec.structs import replace
 
 import choicerank
 from choicerank.service.experiments.events.database import Database
@@ -14,8 +14,7 @@ from choicerank.service.experiments.events.log import EventLog
 from choicerank.service.experiments.events.records import Feedback
 from choicerank.service.experiments.live.state import open_live
 from choicerank.service.scoring.errors import InputError
-from choicerank.service.scoring.release.loader import read_manifest
-from choicerank.service.scoring.release.store import Store, seal
+from choicerank.service.scoring.release.store import Store
 from choicerank.service.scoring.sources.registry import reader_for
 from choicerank.training.dataset.choices import load_choices
 from choicerank.training.sources.trivago.prepare import prepare_folder
@@ -27,17 +26,7 @@ from tests.service.api.known import request as priced
 from tests.service.experiments.helpers import cli
 from tests.training.sources.trivago.test_serving import requests_of
 
-SPEC = {
-    "task": "trip",
-    "data": {"set_id": "s", "choice": "c", "keep": {"site": ["fr"]}, "separator": ";"},
-    "alternatives": {
-        "numeric": ["price", "legroom"],
-        "categorical": ["airline"],
-        "lists": {"perks": "|"},
-        "optional": ["airline", "legroom", "perks"],
-    },
-    "context": {"categorical": ["origin"], "dates": ["departs"], "optional": ["departs"]},
-}
+UNPLACED = {"placement": None, "seconds": 0.001}
 OFFERS = [
     {"id": "007", "price": 100, "airline": "NA", "perks": "wifi|bag"},
     {"id": "=1+1", "price": 80.5, "airline": "=cmd()", "perks": ["wifi"], "legroom": True},
@@ -48,8 +37,7 @@ OFFERS = [
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    folder = publish(tmp_path / "store")
-    seal(folder, replace(read_manifest(folder), spec=SPEC))
+    publish(tmp_path / "store")
     monkeypatch.setenv("CHOICERANK_STORE", str(tmp_path / "store"))
 
 
@@ -58,7 +46,9 @@ def search(log, user=b"ann", top_k=None, task="trip"):
     request = {"context": {"origin": "NCE", "departs": "2027-03-14"}, "alternatives": OFFERS}
     ids, probabilities = [offer["id"] for offer in OFFERS], np.array([0.3, 0.4, 0.2, 0.1])
     body = json.dumps(request).encode()
-    return log.record(task, "mnl", 1, user, None, body, ids, probabilities, top_k, 0.001)
+    return log.record(
+        (task, "mnl", 1), body, ids, probabilities, user_id=user, top_k=top_k, **UNPLACED
+    )
 
 
 def test_only_shown_offers_of_booked_searches_are_exported(store, target, tmp_path):
@@ -88,6 +78,29 @@ def test_only_shown_offers_of_booked_searches_are_exported(store, target, tmp_pa
     assert spec.data.position == "shown_at_rank"
     assert list(choices.alternative_ids[:3]) == ["=1+1", "007", "7"]
     assert len(choices) == 3
+
+
+def test_clicks_cancellations_and_unbooked_searches_whose_window_has_closed(
+    store, target, tmp_path, monkeypatch
+):
+    with closing(EventLog(target)) as log:
+        now = time.time()
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda: now - 8 * 86400)
+            kept, clicked, undone, undone_ahead = (search(log, top_k=2) for _ in range(4))
+        search(log)
+        log.feedback(Feedback(undone_ahead, "007", event="cancel"))
+        for request_id in kept, undone, undone_ahead:
+            log.feedback(Feedback(request_id, "007"))
+        log.feedback(Feedback(undone, "007", event="cancel"))
+        log.feedback(Feedback(clicked, "=1+1", event="click"))
+    said = cli("events", "export", "trip", "--events", target, "--output", tmp_path / "out")
+    assert "Wrote 1 booked searches and 3 others" in said
+    assert "window is still open: 1" in said
+    table = pd.read_json(tmp_path / "out" / "searches.jsonl.gz", lines=True)
+    assert table.booked.tolist() == [0, 1, 0, 0, 0, 0, 0, 0]
+    assert table.clicked.tolist() == [0, 0, 1, 0, 0, 0, 0, 0]
+    assert load_spec(tmp_path / "out" / "spec.toml").data.clicks == "clicked"
 
 
 ODD_TEXTS = ["", " ", "h0", "h0 ", "\th0", "h0\u00a0", '""', '"h0 "', "\0", "\x1f", "a\u2028b\r\n"]
@@ -141,7 +154,9 @@ def test_a_field_that_another_release_read_differently_is_a_gap(store, tmp_path)
     offers = [{"id": "a", "price": 10**400, "origin": "x"}, {"id": "b", "price": "low"}]
     body = json.dumps({"context": {"departs": "spring"}, "alternatives": offers}).encode()
     with closing(EventLog(str(tmp_path / "events.db"))) as log:
-        request_id = log.record("trip", "mnl", 2, None, None, body, ["a", "b"], np.ones(2), None, 0)
+        request_id = log.record(
+            ("trip", "mnl", 2), body, "ab", np.ones(2), user_id=None, **UNPLACED
+        )
         log.feedback(Feedback(request_id, "a"))
     cli(
         "events", "export", "trip", "--events", tmp_path / "events.db", "--output", tmp_path / "out"
@@ -191,3 +206,6 @@ def test_a_task_with_history_is_logged_without_user_ids_and_trains_again(tmp_pat
     np.testing.assert_allclose(np.concatenate(matrices), served)
     retrained = choicerank.train(output / "spec.toml", store=store, models=["mnl"])
     assert "trivago serves mnl@2" in cli("promote", "trivago", retrained.version, "--store", store)
+    ranker = choicerank.load("trivago", store=store)
+    assert len(ranker.predict(output / "searches.jsonl.gz")) == len(served)
+    assert ranker.evaluate(output / "searches.jsonl.gz")["mnl"]["nll"] > 0

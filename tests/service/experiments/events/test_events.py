@@ -36,7 +36,7 @@ def test_workers_that_start_together_share_one_secret_that_outlasts_them(target)
     for log in logs:
         log.close()
     with closing(EventLog(target)) as restarted:
-        assert all(restarted.feedback(Feedback(each, "a")) for each in request_ids)
+        assert all(restarted.feedback(Feedback(each, "a")).is_new for each in request_ids)
     assert report_of(target).arms[0].users == 1
 
 
@@ -45,7 +45,7 @@ def test_feedback_counts_once_when_it_races_to_several_workers(target):
         request_id = rank(one, arm=1)
         sent = [(one, 7), (other, "7")] * 4
         with ThreadPoolExecutor(8) as pool:
-            new = pool.map(lambda to: to[0].feedback(Feedback(request_id, to[1], 120)), sent)
+            new = pool.map(lambda to: to[0].feedback(Feedback(request_id, to[1], 120)).is_new, sent)
             assert sum(new) == 1
     report = report_of(target)
     assert (report.counts.bookings, report.arms[1].value_per_user) == (1, 120)
@@ -112,14 +112,15 @@ def test_old_events_are_deleted_and_the_report_says_so(target, monkeypatch):
 def test_acknowledged_feedback_survives_kill_9(target):
     script = """
 import os, signal, sys
-from choicerank.service.experiments.events.log import EventLog, Feedback
+from choicerank.service.experiments.events.log import EventLog
+from choicerank.service.experiments.events.records import Feedback
 from tests.service.experiments.helpers import rank
 log = EventLog(sys.argv[1])
 for user in range(20):
     log.feedback(Feedback(rank(log, str(user), user % 2), "a"))
 os.kill(os.getpid(), signal.SIGKILL)
 """
-    killed = subprocess.run([sys.executable, "-c", script, target], cwd=Path(__file__).parents[3])
+    killed = subprocess.run([sys.executable, "-c", script, target], cwd=Path(__file__).parents[4])
     assert killed.returncode == -signal.SIGKILL
     assert [arm.converted for arm in report_of(target).arms] == [10, 10]
 
@@ -191,7 +192,7 @@ def test_workers_share_a_session_behind_pgbouncer(postgres_server, postgres_url)
 
 def test_a_newer_format_is_refused(target, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(tables, "FORMAT", 2)
+        patch.setattr(tables, "FORMAT", tables.FORMAT + 1)
         EventLog(target).close()
     with closing(Database(target)) as database, pytest.raises(EventLogError, match="upgrade"):
         database.prepare()
