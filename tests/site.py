@@ -1,5 +1,6 @@
 """A simulated site with known tastes, which fills an event log as a server would."""
 
+# mypy: ignore-errors
 from contextlib import closing
 
 import numpy as np

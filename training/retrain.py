@@ -26,6 +26,7 @@ from choicerank.training.spec import Spec
 
 _TEST_SHARE, _MOST_TEST_SEARCHES = 0.2, 5000  # of the log's booked searches
 _FEWEST_KEPT = 500  # booked searches, however fast tastes shift
+_SHORTER = 0.7  # each stretch of time that is tried, against the last
 _LEAST_SKILL = 0.6  # of the live release's gain over a uniform guess, when it was trained
 _TOO_GOOD = 0.5  # of its NLL then
 
@@ -96,10 +97,11 @@ def _split(choices: Choices, is_logged: Array) -> Split | None:
 
 
 def _worth_keeping(choices: Choices, sets: Array, options: Options) -> Array:
-    """Tastes shift, so the older half is dropped for as long as a logit is the better for it."""
+    """Tastes shift, so older sets are dropped where a logit does better without them."""
     data, times = choices.encode(choices.fit_schema(sets)), np.asarray(choices.times)
     data = replace(data, clicks=None)
-    booked = data.booked(sets[np.argsort(times[sets], kind="stable")])
+    in_time = sets[np.argsort(times[sets], kind="stable")]
+    booked = data.booked(in_time)
     checked = min(len(booked) // 5, max(_FEWEST_KEPT, int(len(booked) * 0.05)))
 
     def nll(count: int) -> float:
@@ -107,15 +109,11 @@ def _worth_keeping(choices: Choices, sets: Array, options: Options) -> Array:
         problem = Problem(data, folds, options.recipe, options.seed)
         return fit_linear(problem, options.settings_of("mnl", problem.shape))[0].nll
 
-    counts = [
-        len(booked) >> at
-        for at in range(6)
-        if not at or len(booked) >> at >= checked + _FEWEST_KEPT
-    ]
+    shorter = (int(len(booked) * _SHORTER**at) for at in range(1, 10))
+    counts = [len(booked), *(count for count in shorter if count >= checked + _FEWEST_KEPT)]
     # Other models need more data than a logit does, so a shorter stretch must win clearly.
     best = min(counts, key=lambda count: nll(count) * (1 + 0.002 * np.log2(len(booked) / count)))
-    kept: Array = sets if best == len(booked) else sets[times[sets] >= times[booked[-best]]]
-    return kept
+    return sets if best == len(booked) else np.sort(in_time[np.argmax(in_time == booked[-best]) :])
 
 
 def _objection(comparison: Comparison, live: Release) -> str:

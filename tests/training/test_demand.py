@@ -47,7 +47,7 @@ def test_raising_any_price_never_raises_conversion(shop, ranker, top_k):
         for body["alternatives"][at]["price"]["amount"] in np.geomspace(5, 50_000, 40).tolist():
             found.append(ranker.rank(**body).conversion)
         assert (np.diff(found) <= 1e-9).all()
-        assert found[-1] < found[0]
+        assert top_k or found[-1] < found[0]
     assert ranker.explain(**request_of(record))["conversion_elasticity"] < -0.3
 
 

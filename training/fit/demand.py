@@ -19,7 +19,7 @@ from choicerank.training.fit.logit import Logit
 from choicerank.training.fit.problem import Problem
 
 _RIDGES = (1000.0, 100.0, 10.0, 1.0)
-_APPEAL_RIDGE = 3.0
+_APPEAL_RIDGE, _USUAL_RIDGE = 3.0, 1.0
 _SLOPES = (0.01, 2.0)  # the bounds of λ
 _MOST_CELLS = 40_000_000
 _MOST_LEVELS = 400
@@ -46,13 +46,20 @@ def fit_demand(problem: Problem, sets: Array, model: Model, unbooked_rate: float
     of_market = np.flatnonzero(_absolute_numbers(problem))
     common = np.argsort(-levels.sum(0), kind="stable")[:_MOST_LEVELS]
     market = np.column_stack([numbers[:, of_market], levels[:, common].toarray()])
+    # What the market predicts of the inclusive value gets a free weight of its own. Otherwise the
+    # penalty on g would leave some of it to λ, and dear markets would look like dear offers.
+    centred = market - market.mean(0)
+    usual = np.linalg.solve(
+        centred.T @ centred + _USUAL_RIDGE * np.eye(market.shape[1]), inclusive @ centred
+    )
     regression = _Regression(
-        np.column_stack([np.ones(len(sets)), inclusive, market]),
+        np.column_stack([np.ones(len(sets)), inclusive, market @ usual, market]),
         booked=np.isin(sets, data.booked(sets)),
         weights=np.ones(len(sets)) if data.weights is None else data.weights[sets],
     )
     weights, slope_error = regression.best_fit(random.integers(_FOLDS, size=len(sets)))
-    appeal.numbers[of_market, 1], appeal.levels[common, 1] = np.split(weights[2:], [len(of_market)])
+    of_g = weights[2] * usual + weights[3:]
+    appeal.numbers[of_market, 1], appeal.levels[common, 1] = np.split(of_g, [len(of_market)])
     appeal.constants[:] = weights[0] + np.log(unbooked_rate), weights[1]
     return FittedDemand(appeal, slope_error)
 
@@ -112,7 +119,7 @@ def _describe(
 
 
 class _Regression:
-    """Logistic, by Newton's method. The intercept and λ come first, and have no penalty."""
+    """Logistic, by Newton's method. The first three weights are free, and λ is the second."""
 
     def __init__(self, design: Array, *, booked: Array, weights: Array) -> None:
         self._design, self._booked, self._weights = design, booked, weights
@@ -131,7 +138,7 @@ class _Regression:
         return float(weights @ (np.logaddexp(0, log_odds) - self._booked * log_odds))
 
     def _fit(self, weights: Array, ridge: float, at: Array) -> tuple[Array, float]:
-        design, penalty = self._design, np.append([1e-6, 1e-6], np.full(len(at) - 2, ridge))
+        design, penalty = self._design, np.append([1e-6] * 3, np.full(len(at) - 3, ridge))
         for _ in range(30):
             p = expit(design @ at)
             gradient = (weights * (p - self._booked)) @ design + penalty * at

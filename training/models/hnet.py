@@ -7,6 +7,8 @@ In the basis V = [s, A, Re B, Im B], H = V·C·Vᵀ for a constant C. So H·V·c
 evolution runs on the 3K + 1 coefficients c.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -101,6 +103,11 @@ class HNet(HamiltonianNetwork, LowRankNetwork):
         # F is a product, so with both its factors near zero neither would have a gradient.
         self.offset = nn.Parameter(torch.zeros(shape.members, 1, 1, 3 * settings.rank))
         nn.init.normal_(self.offset[..., : settings.rank], std=settings.rank**-0.5)
+
+    @classmethod
+    def default_settings(cls, shape: Shape) -> Settings:
+        """Phases wrap around, so large steps land anywhere."""
+        return replace(super().default_settings(shape), learning_rate=5e-3)
 
     def state_and_factors(self, x: Tensor, utility: Tensor) -> tuple[Tensor, Tensor]:
         return utility, self.factors(x) + self.offset

@@ -18,7 +18,7 @@ from choicerank.training.simulate.market import FIRST_DAY
 CHAINS = np.array(["Alder", "Birch", "Cedar", "Larch", "Maple", "Rowan"])
 _READS_ON = 0.85  # the chance of looking at the next offer too
 _CLICKS_A_BOOKING = 5.0
-_CANCELLED = 0.05
+CANCELLED = 0.05
 _PERIOD = 180 * 86_400
 _ROWS_A_BLOCK = 200_000
 _CONTEXT = "city", "check_in", "nights", "guests", "traveller", "loyalty"
@@ -130,7 +130,7 @@ class Shop:
             "click": booked
             | (rng.random(chances.shape) < 1 - np.exp(-_CLICKS_A_BOOKING * chances)),
             "booking": booked,
-            "cancel": booked & (rng.random(chances.shape) < _CANCELLED),
+            "cancel": booked & (rng.random(chances.shape) < CANCELLED),
         }
         ids = {
             n: np.broadcast_to(searches.columns[n], chances.shape)

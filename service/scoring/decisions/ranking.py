@@ -81,7 +81,7 @@ class Arranger:
             # With no learned pull, every order of the same offers would earn the same.
             pull = self._pull if len(self._pull) else 1 / np.arange(1, len(plain) + 1)
             beliefs = response or _FIXED_CONVERSION
-            order = best_order(probabilities, values, pull, beliefs, order, rules.page_of)
+            order = best_order(probabilities, values, pull, *beliefs, order, *rules.tables)
         if not response:
             return Page(order, probabilities, 0.0 if self._demand else None)
         return Page(order, probabilities, *_bookings(probabilities, order, self._pull, *response))
@@ -130,7 +130,7 @@ def _bookings(
 def _numbers(name: str, values: list[Any]) -> Array:
     if set(map(type, values)) <= {int, float, bool}:
         try:
-            return np.array(values, float).clip(-1e30, 1e30)
+            return np.array(values, float)
         except OverflowError:
             raise InputError(
                 f"{name} holds a number that is too large", "policy.maximize"

@@ -22,7 +22,8 @@ class Rules:
 
     def __init__(self, policy: Policy, choices: ChoiceSet, *, is_stored: bool) -> None:
         size = len(choices.ids)
-        self._pinned = np.full(min(choices.top_k or size, size), _FREE)
+        self._pinned = np.empty(min(choices.top_k or size, size), np.int64)
+        self._pinned.fill(_FREE)
         self._limits = np.array(list(policy.max_per.values()), np.int64)
         self._groups = np.empty((len(policy.max_per), size), np.int64)
         for groups, name, values in zip(self._groups, policy.max_per, choices.fields, strict=False):
@@ -30,12 +31,10 @@ class Rules:
         if policy.pin:
             self._pin(policy, choices, is_stored)
             self._check_pins(policy, choices.ids)
-        self._is_free = not (policy.pin or policy.max_per)
+        self.tables = self._pinned, self._groups, self._limits
 
     def page_of(self, preference: Array) -> Array:
-        if self._is_free:
-            return preference[: len(self._pinned)]
-        return _lay_out(preference, self._pinned, self._groups, self._limits)
+        return lay_out(preference, *self.tables)
 
     def _pin(self, policy: Policy, choices: ChoiceSet, is_stored: bool) -> None:
         policy.check()
@@ -82,7 +81,7 @@ def _group_numbers(name: str, values: list[Any]) -> list[int]:
 
 
 @kernel
-def _lay_out(preference: Array, pinned: Array, groups: Array, limits: Array) -> Array:
+def lay_out(preference: Array, pinned: Array, groups: Array, limits: Array) -> Array:
     """Each free place takes the most preferred offer that fits, or if none does, the first."""
     page, placed = pinned.copy(), np.zeros(len(preference), np.bool_)
     for row in pinned:

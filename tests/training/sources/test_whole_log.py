@@ -25,26 +25,8 @@ from tests.shop import request_of
 pytestmark = pytest.mark.filterwarnings("ignore:alternatives")
 
 
-def booked_offers(shop):
-    """By search, in order, less what was cancelled."""
-    events = pd.read_csv(shop.events)
-    of = {
-        kind: set(zip(rows.search_id, rows.hotel_id, strict=True))
-        for kind, rows in events.groupby("type")
-    }
-    kept = of["booking"] - of["cancel"]
-    return [
-        (r, o) for r in shop.records for o in r["offers"] if (r["search_id"], o["hotel_id"]) in kept
-    ]
-
-
 def history_of(shop, record):
-    return [
-        offer | {"time": earlier["searched_at"].replace(" ", "T")}
-        for earlier, offer in booked_offers(shop)
-        if earlier["customer"] == record["customer"]
-        and earlier["searched_at"] < record["searched_at"]
-    ]
+    return shop.histories(before=record["searched_at"])[record["customer"]]
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +67,7 @@ def test_outcomes_that_match_nothing_are_counted_and_order_is_no_matter(shop):
         spec, outcomes=pd.concat([events[::-1], events[:50], strays], ignore_index=True)
     )
     assert found.fingerprint == load_choices(spec).fingerprint
-    assert found.counts.sum() == len(booked_offers(shop))
+    assert found.counts.sum() == len(shop.bookings)
     assert sum(note.startswith("1 of ") and "match no" in note for note in found.notes) == 2
 
 
@@ -192,9 +174,7 @@ def test_the_service_remembers_imports_and_forgets(shop, predicted, target, tmp_
 
 def test_with_the_database_away_a_user_is_a_stranger_and_counted(shop, tmp_path):
     events, body = tmp_path / "events.db", request_of(shop.records[-1])
-    user = {
-        "X-User-Id": max(booked_offers(shop), key=lambda each: each[0]["search_id"])[0]["customer"]
-    }
+    user = {"X-User-Id": max(shop.bookings, key=lambda each: each[0]["search_id"])[0]["customer"]}
     cli("users", "import", shop.spec, "--events", events)
     assert user["X-User-Id"].encode() not in events.read_bytes()
     with serving(shop.store, "--events", events) as server:

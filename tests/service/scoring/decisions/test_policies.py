@@ -54,16 +54,16 @@ def earnings(found, offers):
     return found.booking_probabilities @ [offers[row]["margin"] for row in found.order]
 
 
-@settings(max_examples=150)
-@given(SEEDS, st.integers(1, 6), st.sampled_from([None, 1, 3]), st.booleans())
-def test_maximize_is_within_a_hundredth_of_brute_force(seed, size, top_k, is_pinned):
+@settings(max_examples=100)
+@given(SEEDS, st.integers(1, 7), st.sampled_from([None, 1, 3]), st.booleans())
+def test_maximize_equals_brute_force(seed, size, top_k, is_pinned):
     arranger, scored, offers = search(seed, size)
     orders = [np.array(each) for each in permutations(range(size)) if not is_pinned or each[0] == 0]
     best = max(earnings(arranger.page(scored, top_k, preference=each), offers) for each in orders)
     found = page(
         arranger, scored, offers, top_k, maximize="margin", pin={"o0": 1} if is_pinned else {}
     )
-    assert 0.99 * best <= earnings(found, offers) <= best * (1 + 1e-9)
+    assert earnings(found, offers) == pytest.approx(best)
     assert found.booking_probabilities.sum() == pytest.approx(found.conversion)
 
 
