@@ -10,7 +10,14 @@ from benchmarks.speed import fitting, interfaces, scoring, serving
 from benchmarks.speed.baseline import keep_freed_memory
 from benchmarks.speed.subjects import prepare
 
-PARTS = {"serving": serving, "scoring": scoring, "fitting": fitting, "interfaces": interfaces}
+PARTS = {
+    "rival": serving.against_the_rival,
+    "kserve": serving.against_kserve,
+    "features": serving.against_ourselves,
+    "scoring": scoring.run,
+    "fitting": fitting.run,
+    "interfaces": interfaces.run,
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
 parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
@@ -23,4 +30,4 @@ keep_freed_memory()
 torch.set_num_threads(1)
 threadpool_limits(1, "blas")
 for part in asked.parts:
-    PARTS[part].run(store)
+    PARTS[part](store)

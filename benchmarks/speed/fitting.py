@@ -18,6 +18,7 @@ from choicerank.training.dataset.split import Splitter
 from choicerank.training.fit.descent import Descent
 from choicerank.training.fit.problem import Problem
 from choicerank.training.models import MODELS
+from choicerank.training.presets import PRESETS
 from choicerank.training.spec import load_spec
 
 SETS = 4096  # enough for the default batch to reach its full size
@@ -31,9 +32,8 @@ def run(_: Store) -> None:
         sizes = np.random.default_rng(0).integers(least, most + 1, SETS)
         choices = load_choices(load_spec(spec_for("fit", DEMO.schema)), table(DEMO.schema, sizes))
         data = choices.encode(choices.fit_schema(every))
-        problem = Problem(
-            data, Splitter(SETS, None, None, 0).folds(every, 1), published=False, seed=0
-        )
+        folds = Splitter(SETS, None, None, 0).folds(every, 1)
+        problem = Problem(data, folds, PRESETS["default"], seed=0)
         for name in ("pcmc", "hnet"):
             epochs = {"ours": _our_epoch(problem, name), "plain": _plain_epoch(data, name)}
             work = {
@@ -58,7 +58,7 @@ def _with_threads(threads: int, work: Callable[[], object]) -> None:
 
 def _our_epoch(problem: Problem, name: str) -> Callable[[], object]:
     model = MODELS[name](problem.shape, MODELS[name].default_settings(problem.shape))
-    descent = Descent(model, problem, np.ones((1, SETS), bool), ridge=1)
+    descent = Descent(model, problem.batches, np.ones((1, SETS), bool), ridge=1, seed=0)
     return lambda: list(descent.run(descent.steps + descent.steps_an_epoch))
 
 

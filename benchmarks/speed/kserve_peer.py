@@ -1,4 +1,4 @@
-"""KServe's Python model server, with our validation and encoding, and with its logs off.
+"""KServe's Python model server, running our exports and our encoding, with its logs off.
 
 It runs in an environment of its own: `python -m benchmarks.speed.kserve_peer RELEASE PORT`.
 """
@@ -14,32 +14,21 @@ from typing import Any
 import kserve
 import msgspec
 import numpy as np
-import torch
 from kserve.protocol.rest.server import RESTServer
 
-from benchmarks.speed.baseline import PlainModel, keep_freed_memory
 from choicerank.service.scoring.release.loader import Release
-from choicerank.service.scoring.requests.request import RequestReader
+from choicerank.service.scoring.sources.registry import reader_for
 
 
 class Peer(kserve.Model):
-    """`mnl` runs the release's ONNX files, and the others the plain implementation."""
-
     def __init__(self, release: Release, name: str) -> None:
         super().__init__(name)
-        self.reader, self.mnl = RequestReader(release.schema), release.model("mnl")
-        self.plain = None if name == "mnl" else PlainModel(release.schema, name).eval()
+        self.reader, self.scorer = reader_for(release), release.model(name)
         self.ready = True
 
     def predict(self, payload: Any, headers: Any = None) -> dict[str, Any]:
-        ids, matrix, top_k, *_ = self.reader.encode(
-            msgspec.convert(payload, self.reader.request_type)
-        )
-        if self.plain:
-            with torch.inference_mode():
-                shares = self.plain(torch.from_numpy(matrix)).numpy()
-        else:
-            shares = self.mnl.score(matrix).probabilities
+        ids, matrix, top_k, *_ = self.reader.read(msgspec.json.encode(payload))
+        shares = self.scorer.score(matrix).probabilities
         values, order = shares.tolist(), np.argsort(-shares, kind="stable")[:top_k].tolist()
         ranking = [
             {"id": ids[at], "rank": rank, "probability": values[at]}
@@ -51,10 +40,8 @@ class Peer(kserve.Model):
 def main(folder: str, port: str) -> None:
     logging.disable()
     warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    keep_freed_memory()
     server = kserve.ModelServer(enable_grpc=False, enable_latency_logging=False)
-    for name in ("mnl", "pcmc", "hnet"):
+    for name in ("distilled", "pcmc", "hnet"):
         server.register_model(Peer(Release(Path(folder)), name))
     # Started by hand, since `ModelServer.start` would listen on every address.
     parts = server.dataplane, server.model_repository_extension

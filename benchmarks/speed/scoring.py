@@ -1,4 +1,4 @@
-"""Scoring alone, on one thread: beside the plain implementation, and stage by stage."""
+"""Scoring alone, on one thread: beside the papers' forms in plain PyTorch, and by set size."""
 
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from benchmarks.speed.baseline import PlainModel
 from benchmarks.speed.subjects import DEMO, requests
 from benchmarks.speed.timing import in_turns
 from benchmarks.tables import print_table
-from choicerank.service.scoring.engine.model import Model, PairModel
+from choicerank.service.scoring.engine.model import Model
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.release.loader import Release
 from choicerank.service.scoring.release.store import Store
@@ -19,7 +19,6 @@ from choicerank.service.scoring.requests.request import RequestReader
 
 SIZES = (50, 200)
 PLOTTED_SIZES = (2, 5, 10, 25, 50, 100, 200, 500, 1000, 2000)
-WIDTH = 64
 
 
 @torch.inference_mode()
@@ -47,47 +46,7 @@ def run(store: Store) -> None:
             ratios = f"{theirs / ours:.1f}", f"{ours / found['pcmc']:.2f}"
             rows.append([f"{name}, {size}", f"{ours:,.0f}", f"{theirs:,.0f}", *ratios])
     print_table(["scoring", "ours, µs", "plain, µs", "times as fast", "time over pcmc's"], rows)
-    _stages(models, {size: matrices[size] for size in SIZES})
     _plot(models, matrices, store.root.parent / "solvers.png")
-
-
-def _stages(models: dict[str, Model], matrices: dict[int, Array]) -> None:
-    # A 1 × 1 convolution is a matrix product by oneDNN, which on AMD is twice as quick as BLAS's.
-    image = torch.randn(16, 16, 16, 256).permute(0, 3, 1, 2)
-    weights, rows = torch.randn(256, 256, 1, 1), []
-    operations = 2 * image.numel() * len(weights)
-    for size, matrix in matrices.items():
-        # Of norm 2, which is about the largest that fitted models have.
-        f = torch.randn(size, size, dtype=torch.complex64)
-        exponent = -2j * (f + f.mH) / torch.linalg.norm(f + f.mH)
-        for name, model in models.items():
-            assert isinstance(model, PairModel)
-            features = model.features(matrix[None])
-            _, utility, left, right = model.stages["network"](*features)
-            found = in_turns(
-                {
-                    "features": partial(model.features, matrix[None]),
-                    "sides": partial(model.stages["network"], *features),
-                    "pairs": partial(model.compare, left, right),
-                    "solver": partial(model.solve, model.compare(left, right), utility),
-                    "dense": partial(torch.linalg.matrix_exp, exponent),
-                    "product": partial(torch.conv2d, image, weights),
-                },
-                rounds=5,
-            )
-            dense, product = found.pop("dense"), found.pop("product")
-            floor = product * 2 * (size * WIDTH) ** 2 / operations
-            against = f"{dense / found['solver']:.1f}" if model.name == "hnet" else ""
-            times = (f"{value:,.0f}" for value in [*found.values(), floor])
-            rows.append([f"{name}, {size}", *times, f"{floor / found['pairs']:.0%}", against])
-    stages = ["features", "sides", "pairs", "solver"]
-    shares = [
-        "the pairs' product at full rate",
-        "share of that rate",
-        "solver against `matrix_exp`",
-    ]
-    print_table(["µs", *stages, *shares], rows)
-    print(f"The full rate is {operations / product / 1e3:.0f} GFLOP/s.\n")
 
 
 def _plot(models: dict[str, Model], matrices: dict[int, Array], file: Path) -> None:
@@ -95,7 +54,7 @@ def _plot(models: dict[str, Model], matrices: dict[int, Array], file: Path) -> N
     axes = figure.subplots()
     for name, model in models.items():
         runs = [
-            [model.score(each)[1:] for _ in range(3 + 500 // size)]
+            [model.score(each)[1:3] for _ in range(3 + 500 // size)]
             for size, each in matrices.items()
         ]
         network, solver = 1000 * np.array([np.median(each, 0) for each in runs]).T

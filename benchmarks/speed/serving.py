@@ -1,106 +1,230 @@
-"""The cost of a request over HTTP, beside KServe."""
+"""The server's CPU for each request over HTTP, beside LightGBM behind FastAPI, and KServe."""
 
-import shutil
 import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.speed.load import Cost, Target, listening
-from benchmarks.speed.subjects import DEMO, requests
+from benchmarks.speed.load import Target, listening
+from benchmarks.speed.subjects import requests
 from benchmarks.tables import print_table
+from choicerank.service.scoring.release.loader import read_manifest
 from choicerank.service.scoring.release.store import Store
+from choicerank.training.simulate.shop import Shop
 from tests.servers import serving
+from tests.shop import request_of
 
-ROUNDS, SECONDS = 5, 1
-CONNECTIONS = (1, 4, 16)
-PEER_PACKAGES = ("kserve==0.21.0", "onnxruntime", "msgspec", "uvloop", "httptools")
+ROUNDS, SECONDS = 3, 1
+PEER_PACKAGES = (
+    "kserve==0.21.0",
+    "uvloop",
+    "httptools",
+    "msgspec",
+    "onnx",
+    "onnxruntime",
+    "numba",
+    "jmespath",
+)
+MIXED = "10 to 50"
 _UVICORN = "-m uvicorn benchmarks.speed.constant:app --lifespan=off --log-level=error --port"
+
+Json = dict[str, Any]
+
+
+class Pair(NamedTuple):
+    name: str
+    ours: Target
+    other: Target
+    connections: int = 1
 
 
 def peer_python(folder: Path) -> Path:
     python, done = folder / "bin/python", folder / ".installed"
     if not done.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        for packages in (("torch==2.13.0",), PEER_PACKAGES):
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
         done.touch()
     return python
 
 
-def with_an_experiment(store: Store, folder: Path) -> Path:
-    """Both arms are `mnl`, whose requests are the cheapest, so that logging weighs the most."""
-    shutil.copytree(store.task_folder("large"), folder / "large")
-    start = ["experiment", "start", "large", "cost", "--arm=mnl=50", "--arm=mnl@1=50"]
-    command = [sys.executable, "-m", "choicerank", *start, f"--store={folder}"]
-    subprocess.run(command, check=True, capture_output=True)
-    return folder
+class Subjects:
+    def __init__(
+        self, store: Store, stack: ExitStack, runtime: str = "onnx", *options: object
+    ) -> None:
+        self.store, self._stack = store, stack
+        self.server = stack.enter_context(serving(store.root, "--runtime", runtime, *options))
 
-
-def run(store: Store) -> None:
-    bodies = {str(size): requests(DEMO.schema, size, 200) for size in (25, 50)}
-    sizes = np.random.default_rng(0).integers(1, 51, 200)
-    bodies["1 to 50"] = [
-        body | {"alternatives": body["alternatives"][:size]}
-        for body, size in zip(bodies["50"], sizes, strict=True)
-    ]
-    peer_command = peer_python(store.root.parent / "kserve"), "-m", "benchmarks.speed.kserve_peer"
-    targets: dict[str, Target] = {}
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        servers = {
-            runtime: stack.enter_context(serving(store.root, "--runtime", runtime))
-            for runtime in ("onnx", "torchscript")
-        }
-        logging = stack.enter_context(
-            serving(with_an_experiment(store, scratch), "--events", scratch / "events.db")
-        )
-        peer, peer_url = stack.enter_context(listening(*peer_command, store.folder("large", 1)))
-        floor = stack.enter_context(listening(sys.executable, *_UVICORN.split()))
-
-        def ours(model: str, size: str, runtime: str = "onnx", task: str = "large") -> Target:
-            server = servers[runtime]
-            headers = {"X-Model": model} if model else {}
-            return Target(server.process.pid, f"{server.url}/rank/{task}", bodies[size], headers)
-
-        ratios = []
-        for size in bodies:
-            for model in ("mnl", "pcmc", "hnet"):
-                name, beside = f"{model}, {size}", f"KServe {model}, {size}"
-                targets[name] = ours(model, size)
-                targets[beside] = Target(
-                    peer, f"{peer_url}/v1/models/{model}:predict", bodies[size]
-                )
-                ratios.append((beside, name))
-            targets[name := f"hnet on TorchScript, {size}"] = ours("hnet", size, "torchscript")
-            ratios.append((beside, name))
-        targets["the demo's default, 50"] = ours("", "50", task="itinerary")
-        targets["mnl with events and an experiment, 25"] = Target(
-            logging.process.pid, f"{logging.url}/rank", bodies["25"], {"X-User-Id": "1234"}
-        )
-        targets["constant bytes, 25"] = Target(*floor, bodies["25"])
-        ratios += [
-            ("the demo's default, 50", "pcmc, 50"),
-            ("mnl with events and an experiment, 25", "mnl, 25"),
-            ("mnl, 25", "constant bytes, 25"),
+    def bodies(self, task: str, size: int | str) -> list[Json]:
+        schema = read_manifest(self.store.folder(task, 1)).schema
+        if isinstance(size, int):
+            return requests(schema, size, max(3, 2000 // size))
+        full, sizes = requests(schema, 50, 100), np.random.default_rng(0).integers(10, 51, 100)
+        return [
+            b | {"alternatives": b["alternatives"][:n]} for b, n in zip(full, sizes, strict=True)
         ]
-        costs = [_in_turns(targets, connections) for connections in CONNECTIONS]
-    heads = [f"{connections} at once" for connections in CONNECTIONS]
-    rows = [
-        [f"{over} ÷ {under}", *(f"{each[over].cpu / each[under].cpu:.2f}" for each in costs)]
-        for over, under in ratios
-    ]
-    print_table(["ratio of server CPU", *heads], rows)
-    rows = [
-        [name, *(" / ".join(f"{value:,.0f}" for value in each[name]) for each in costs)]
-        for name in targets
-    ]
-    print_table(["µs: server CPU / p50 / p99", *heads], rows)
+
+    def ours(self, task: str, bodies: list[Json], **headers: str) -> Target:
+        named = {name.replace("_", "-"): value for name, value in headers.items() if value}
+        return Target(self.server.process.pid, f"{self.server.url}/rank/{task}", bodies, named)
+
+    def start(self, module: str, task: str, python: Path | str = sys.executable) -> tuple[int, str]:
+        command = python, "-m", f"benchmarks.speed.{module}", self.store.folder(task, 1)
+        return self._stack.enter_context(listening(*command))
 
 
-def _in_turns(targets: dict[str, Target], connections: int) -> dict[str, Cost]:
-    rounds = [[each.load(SECONDS, connections) for each in targets.values()] for _ in range(ROUNDS)]
-    return {name: Cost(*each) for name, each in zip(targets, np.median(rounds, 0), strict=True)}
+def against_the_rival(store: Store) -> None:
+    with ExitStack() as stack:
+        subjects, pairs = Subjects(store, stack), []
+        sizes: list[int | str] = [25, 200, 1000, MIXED]
+        for task, title in (
+            ("itinerary", ""),
+            ("wide", ", 100 features"),
+            ("hotel_rooms", ", `hotel_rooms`"),
+        ):
+            pid, url = subjects.start("rival", task)
+            cases = [("", size) for size in sizes]
+            cases += [(m, size) for m in ("pcmc", "hnet") for size in (50, 1000) if not title]
+            for model, size in cases:
+                bodies, name = subjects.bodies(task, size), f"{model or 'default'}{title}, {size}"
+                both = (
+                    subjects.ours(task, bodies, X_Model=model),
+                    Target(pid, f"{url}/rank", bodies),
+                )
+                pairs.append(Pair(name, *both, connections=8 if size == MIXED else 1))
+        _report("against the rival", pairs)
+
+
+def against_kserve(store: Store) -> None:
+    with ExitStack() as stack:
+        subjects = Subjects(store, stack)
+        pid, url = subjects.start(
+            "kserve_peer", "itinerary", peer_python(store.root.parent / "kserve")
+        )
+        bodies = subjects.bodies("itinerary", MIXED)
+        pairs = [
+            Pair(
+                model,
+                subjects.ours("itinerary", bodies, X_Model=model),
+                Target(pid, f"{url}/v1/models/{model}:predict", bodies),
+                4,
+            )
+            for model in ("distilled", "pcmc", "hnet")
+        ]
+        _report(f"against KServe, {MIXED}, 4 open", pairs)
+
+
+def against_ourselves(store: Store) -> None:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        logging = Subjects(store, stack, "onnx", "--events", Path(folder, "events.db"))
+        onnx, script = Subjects(store, stack), Subjects(store, stack, "torchscript")
+        of_size = {size: onnx.bodies("itinerary", size) for size in (25, 200, 1000, 2000)}
+        pairs = [
+            Pair(
+                f"{m}: 2,000 offers against 200",
+                *(onnx.ours("itinerary", of_size[n], X_Model=m) for n in (2000, 200)),
+            )
+            for m in ("pcmc", "hnet")
+        ]
+        for size in 200, 1000:
+            on_each = (
+                each.ours("itinerary", of_size[size], X_Model="hnet") for each in (script, onnx)
+            )
+            pairs.append(Pair(f"hnet, {size}: TorchScript against ONNX", *on_each))
+        for size in 25, 1000:
+            bodies = _flat_stays(size)
+            ruled = [each | {"policy": {"maximize": "margin"}} for each in bodies]
+            limited = [
+                each | {"policy": {"maximize": "margin", "max_per": {"hotel.chain": 3}}}
+                for each in bodies
+            ]
+            plain, demand = onnx.ours("shares_only", bodies), onnx.ours("stays", bodies)
+            for each in bodies:
+                each["alternatives"] = [
+                    {k: v for k, v in o.items() if k != "margin"} for o in each["alternatives"]
+                ]
+            pairs.append(Pair(f"{size}: with demand against without", demand, plain))
+            pairs.append(
+                Pair(f"{size}: `maximize` against none", onnx.ours("stays", ruled), demand)
+            )
+            pairs.append(
+                Pair(
+                    f"{size}: with `max_per` too against none", onnx.ours("stays", limited), demand
+                )
+            )
+        pairs += _with_history(onnx, logging)
+        floor = stack.enter_context(listening(sys.executable, *_UVICORN.split()))
+        small = onnx.ours("itinerary", of_size[25])
+        pairs.append(
+            Pair(
+                "25: with the event log against without",
+                logging.ours("itinerary", of_size[25]),
+                small,
+            )
+        )
+        pairs.append(
+            Pair("25: against uvicorn's constant bytes", small, Target(*floor, of_size[25]))
+        )
+        _report("one against the other", pairs)
+
+
+def _flat_stays(size: int) -> list[Json]:
+    """Flat, so that reading nested offers does not hide what is measured."""
+    records = Shop(1000, size).searches(np.arange(max(3, 2000 // size))).records()
+    bodies = list(map(request_of, records))
+    for body in bodies:
+        body["alternatives"] = [
+            {
+                "id": o["hotel_id"],
+                "price.amount": o["price"]["amount"],
+                "rooms_count": len(o["rooms"]),
+            }
+            | {f"hotel.{name}": value for name, value in o["hotel"].items()}
+            | {name: o[name] for name in ("free_cancellation", "margin")}
+            for o in body["alternatives"]
+        ]
+    return bodies
+
+
+def _with_history(plain: Subjects, logging: Subjects) -> list[Pair]:
+    bodies = _flat_stays(25)
+    for each in bodies:
+        each["alternatives"] = [
+            {k: v for k, v in o.items() if k != "margin"} for o in each["alternatives"]
+        ]
+    client = logging.server.client
+    for body in bodies[:20]:
+        answer = client.post("/rank/stays", json=body, headers={"X-User-Id": "ann"}).json()
+        booking = {"request_id": answer["request_id"], "chosen_id": answer["ranking"][0]["id"]}
+        client.post("/feedback", json=booking).raise_for_status()
+    sent = [each | {"history": bodies[0]["alternatives"][:20]} for each in bodies]
+    nested = list(map(request_of, Shop(1000, 25).searches(np.arange(50)).records()))
+    remembered = (logging.ours("stays", bodies, X_User_Id=user) for user in ("ann", "bob"))
+    return [
+        Pair(
+            "25: 20 bookings sent against none",
+            plain.ours("stays", sent),
+            plain.ours("stays", bodies),
+        ),
+        Pair("25: 20 bookings remembered against none", *remembered),
+        Pair(
+            "25: nested offers against flat",
+            plain.ours("stays", nested),
+            plain.ours("stays", bodies),
+        ),
+    ]
+
+
+def _report(title: str, pairs: list[Pair]) -> None:
+    """Each pair takes turns, so that whatever else the machine does falls on both alike."""
+    rows = []
+    for name, ours, other, connections in pairs:
+        rounds = [
+            [each.load(SECONDS, connections).cpu for each in (ours, other)] for _ in range(ROUNDS)
+        ]
+        first, second = np.median(rounds, 0)
+        rows.append([name, f"{first:,.0f}", f"{second:,.0f}", f"{first / second:.2f}"])
+    print_table([title, "ours, µs", "the other, µs", "ratio"], rows)

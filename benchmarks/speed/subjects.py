@@ -1,13 +1,19 @@
-"""Releases and requests to time. Weights do not affect speed, so the choices are random."""
+"""Releases and requests to time."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 import choicerank
-from choicerank.service.scoring.release.loader import Release
+from benchmarks.accuracy import SPECS
+from choicerank.service.experiments.live import changes
+from choicerank.service.scoring.engine.demand import DEMAND_FILE
+from choicerank.service.scoring.release.loader import Release, read_manifest
+from choicerank.service.scoring.release.manifest import seal
 from choicerank.service.scoring.release.schema import Feature, Schema, Summary
 from choicerank.service.scoring.release.store import DEMO_STORE, Store
 from choicerank.training.fit.lineup import SMALL_ROWS
@@ -33,6 +39,8 @@ def table(schema: Schema, sizes: np.ndarray, seed: int = 0) -> pd.DataFrame:
 
 
 def _values(feature: Feature, count: int, random: np.random.Generator) -> np.ndarray:
+    if feature.kind == "date":
+        return np.datetime_as_string(np.datetime64("2007-04-01") + random.integers(40, size=count))
     if summary := feature.summary:
         quantiles = [summary.minimum, summary.low, summary.median, summary.high, summary.maximum]
         values = np.interp(random.uniform(0, 4, count), range(5), quantiles)
@@ -74,15 +82,29 @@ def spec_for(task: str, schema: Schema) -> dict[str, Any]:
 
 
 def prepare(folder: Path) -> Store:
-    """`itinerary` is the demo. `large` has its fields and `wide` 100, both with 2 × 64 nets."""
+    """The demos; `hotel_rooms` with the default that it gets; and two tasks of made-up choices.
+
+    `large` has the itinerary demo's fields and single networks, as large data gets. `wide` has 100.
+    """
     store = Store(folder / "store")
     store.root.mkdir(parents=True, exist_ok=True)
-    if "itinerary" not in store.tasks():
-        (store.root / "itinerary").symlink_to(DEMO.folder.parent)
+    for task in {"itinerary", "stays"} - set(store.tasks()):
+        shutil.copytree(DEMO_STORE / task, store.root / task)
+    if "hotel_rooms" not in store.tasks():
+        choicerank.train(SPECS / "hotel_rooms.toml", store=store.root)
+    if "shares_only" not in store.tasks():
+        _without_demand(store)
     for task, schema in (("large", DEMO.schema), ("wide", WIDE)):
         if task not in store.tasks():
             data = table(schema, np.full(SMALL_ROWS // 5, 6))
-            models = None if task == "wide" else ["mnl", "pcmc", "hnet"]
+            models = ["dcm", "distilled"] if task == "wide" else ["mnl", "pcmc", "hnet"]
             options: dict[str, Any] = {"models": models, "max_epochs": 1, "test_share": 0.05}
             choicerank.train(spec_for(task, schema), data=data, store=store.root, **options)
+            changes.promote(store, task, models[-1], force=True)
     return store
+
+
+def _without_demand(store: Store) -> None:
+    folder = store.root / "shares_only" / "1"
+    shutil.copytree(store.folder("stays", 1), folder, ignore=lambda *_: [DEMAND_FILE])
+    seal(folder, replace(read_manifest(folder), task="shares_only"))

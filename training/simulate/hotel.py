@@ -39,6 +39,7 @@ class HotelMarket(Market):
                 "categorical": ["style"],
                 "lists": {"amenities": "|"},
                 "price": "price",
+                "units": {"price": "EUR", "distance_km": "km"},
                 "optional": ["review_score", "amenities"],
             },
             "context": {

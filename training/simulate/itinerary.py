@@ -25,6 +25,7 @@ class FlightMarket(Market):
                 "categorical": ["airline"],
                 "cyclic": {"departure_hour": 24},
                 "price": "price",
+                "units": {"price": "EUR", "duration": "minutes"},
             },
             "context": {
                 "numeric": ["days_to_departure"],
