@@ -1,6 +1,6 @@
-"""Every model and preset beside LightGBM LambdaRank, on the public datasets.
+"""Every model beside the best of bagged LightGBM and CatBoost, on the public datasets.
 
-    python -m benchmarks.accuracy
+    python -m benchmarks.accuracy [--published]
 
 Each fit is kept in `--cache`, so an interrupted run goes on where it was.
 """
@@ -14,25 +14,27 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
-from benchmarks.lambdarank import fit_lambdarank
+from benchmarks.peers import fit_peer
 from benchmarks.tables import print_table
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.release.store import Store
+from choicerank.training.dataset.choices import load_choices
 from choicerank.training.dataset.sets import ChoiceSets
-from choicerank.training.fit.lineup import MEMBERS
+from choicerank.training.export.release import Built
 from choicerank.training.metrics import Outcomes
 from choicerank.training.options import Options
-from choicerank.training.pipeline import Built, Run
+from choicerank.training.pipeline import Run
 from choicerank.training.predict import predict
 from choicerank.training.report.bootstrap import bootstrap, interval
+from choicerank.training.sources.registry import derive
 from choicerank.training.spec import load_spec
 
 SPECS = Path(__file__).parents[1] / "examples" / "datasets"
-DATASETS = ("itinerary", "expedia", "hotel_rooms", "apollo_mode", "swissmetro")
-SEEDS = (100, 101, 102)  # no setting is developed on these
-FOLDS = 5
-PEER = "LightGBM"
+DATASETS = ("itinerary", "expedia_3k", "hotel_rooms", "apollo_mode", "swissmetro")
+SEEDS = (200, 201)  # no setting is developed on these
+PEER = "peer"
 
 
 @dataclass(frozen=True)
@@ -40,39 +42,44 @@ class Job:
     dataset: str
     seed: int
     contender: str  # a preset, or the peer
-    fold: int = FOLDS - 1  # the last fold is the 80/20 split
-    models: tuple[str, ...] | None = None
 
     @property
     def file(self) -> str:
-        return f"{self.dataset}-{self.seed}-{self.contender}-{self.fold}.parquet"
+        return f"{self.dataset}-{self.seed}-{self.contender}.parquet"
+
+
+def start_run(dataset: str, options: Options, folder: str, *, monotone: bool = False) -> Run:
+    """The peer's price has no constraint, so ours has none unless it is asked for."""
+    spec = load_spec(SPECS / f"{dataset}.toml")
+    if not monotone:
+        spec = replace(spec, alternatives=replace(spec.alternatives, price=None))
+    return Run(spec, load_choices(spec), options, Store(folder), lambda *_: None)
 
 
 def run_job(job: Job, cache: Path) -> None:
     """Writes a row for each model and test set."""
     preset = "default" if job.contender == PEER else job.contender
-    spec = load_spec(SPECS / f"{job.dataset}.toml")
-    options = Options(preset=preset, seed=job.seed, models=job.models)
     with tempfile.TemporaryDirectory() as folder:
-        run = Run(spec, None, options, Store(folder), lambda *_: None)
-        sets, test, _ = run.splitter.cross_validation(FOLDS)[job.fold]
+        run = start_run(job.dataset, Options(preset=preset, seed=job.seed), folder)
+        sets, test, _ = run.holdout()
         if job.dataset == "mlba":  # it comes with a test file
             built = run.build(run.fit(np.arange(len(run.choices))), Path(folder))
-            found = _divergences(built, Path(str(spec.data.path)).with_name("mlba_test.csv.gz"))
+            found = _divergences(built, Path(str(run.spec.data.path)).with_name("mlba_test.csv.gz"))
         elif job.contender == PEER:
-            data = run.choices.encode(run.choices.fit_schema(sets))
-            held = run.splitter.folds(sets, MEMBERS).held_out[-1]
-            predicted = fit_lambdarank(data, sets[~held], sets[held], seed=job.seed)(test)
-            found = _scores(run, data, test, {PEER: predicted})
+            data = derive(run.choices.encode(run.choices.fit_schema(sets)), sets).data
+            folds = run.splitter.folds(data.informative(sets), run.options.recipe.members)
+            winner, peer = fit_peer(data, folds, job.seed)
+            print(f"{job.file}: the peer is {winner}", file=sys.stderr)
+            found = _scores(run, data, data.booked(test), {PEER: peer(data.booked(test))})
         else:
             built = run.build(run.fit(sets), Path(folder))
-            predictions = built.predictions(test)
+            predictions = built.predictions(built.data.booked(test))
             if preset == "default":
                 predictions["default"] = predictions[built.lineup.default]
                 print(f"{job.file}: the default is {built.lineup.default}", file=sys.stderr)
-            found = _scores(run, built.data, test, predictions)
+            found = _scores(run, built.data, built.data.booked(test), predictions)
     found["model"] += " (published)" * (preset == "published")
-    found.assign(dataset=job.dataset, seed=job.seed, fold=job.fold).to_parquet(cache / job.file)
+    found.assign(dataset=job.dataset, seed=job.seed).to_parquet(cache / job.file)
 
 
 def _scores(run: Run, data: ChoiceSets, test: Array, predictions: dict[str, Array]) -> pd.DataFrame:
@@ -94,13 +101,11 @@ def _divergences(built: Built, file: Path) -> pd.DataFrame:
         )
         terms = both.true_prob * np.log(both.true_prob.clip(1e-300) / both.probability)
         rows.append({"model": name, "kl": terms.sum() / truth.indiv.nunique()})
-        if name == built.lineup.default and not built.lineup.problem.published:
-            rows.append(rows[-1] | {"model": "default"})
     return pd.DataFrame(rows)
 
 
 def report(results: pd.DataFrame) -> None:
-    held_out = results[(results.fold == FOLDS - 1) & (results.dataset != "mlba")]
+    held_out = results[results.dataset != "mlba"]
     models = list(dict.fromkeys(held_out.model))
     for metric, title in (("nll", "NLL"), ("mrr", "MRR")):
         means = held_out.pivot_table(metric, "model", "dataset").reindex(models)
@@ -137,16 +142,9 @@ def report(results: pd.DataFrame) -> None:
         )
     rows.append(["mean", _with_interval(np.mean(gains, 0), "+.1f", "%"), "", ""])
     print_table(
-        ["default model", "NLL against LightGBM", "MRR against LightGBM", "NLL against MNL"], rows
+        ["default model", "NLL against the peer", "MRR against the peer", "NLL against MNL"], rows
     )
 
-    folded = results[results.dataset == "itinerary"].groupby("model", sort=False)
-    rows = [
-        [name, *(f"{found[metric].mean():.3f}" for metric in ("nll", "top1", "top5", "mrr"))]
-        for name, found in folded
-        if found.fold.nunique() == FOLDS
-    ]
-    print_table(["itinerary, 5-fold", "NLL", "top-1", "top-5", "MRR"], rows)
     if "kl" in results:
         divergences = results.dropna(subset="kl").groupby("model", sort=False).kl.mean()
         print_table(
@@ -165,20 +163,15 @@ def main() -> None:
     parser.add_argument("--datasets", nargs="+", default=[*DATASETS, "mlba"])
     parser.add_argument("--cache", type=Path, default=Path("build/accuracy"))
     parser.add_argument("--workers", type=int, default=-1)
+    parser.add_argument("--published", action="store_true", help="add the papers' own forms")
     asked = parser.parse_args()
     jobs = [
         Job(dataset, seed, contender)
-        for contender in ("default", PEER, "published")
-        for dataset in asked.datasets
         for seed in asked.seeds
+        for dataset in asked.datasets
+        for contender in ["default", PEER, *["published"] * asked.published]
         if (dataset, contender) != ("mlba", PEER)
     ]
-    if "itinerary" in asked.datasets:
-        for seed, fold in ((seed, fold) for seed in asked.seeds for fold in range(FOLDS - 1)):
-            jobs += [
-                Job("itinerary", seed, "default", fold),
-                Job("itinerary", seed, "published", fold, ("mnl", "simpleh")),
-            ]
     asked.cache.mkdir(parents=True, exist_ok=True)
     left = [job for job in jobs if not (asked.cache / job.file).exists()]
     with joblib.parallel_config("loky", inner_max_num_threads=1):

@@ -1,4 +1,4 @@
-"""MRR on real trivago logs, split by time, beside the order as listed and LightGBM.
+"""MRR on real trivago logs, split by time, beside the order as listed and the peer.
 
 python -m benchmarks.action_logs FOLDER_OF_DATASETS
 """
@@ -12,13 +12,14 @@ import pandas as pd
 import typer
 
 import choicerank
-from benchmarks.lambdarank import fit_lambdarank
+from benchmarks.peers import fit_peer
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.release.loader import Release
 from choicerank.service.scoring.release.store import Store
 from choicerank.training.dataset.choices import load_choices
 from choicerank.training.dataset.split import Splitter
 from choicerank.training.metrics import Outcomes, summarise
+from choicerank.training.presets import PRESETS
 from choicerank.training.report.bootstrap import bootstrap, interval
 from choicerank.training.simulate.files import SPEC_FILE
 from choicerank.training.sources.trivago.prepare import prepare_folder
@@ -37,9 +38,7 @@ def rio_as_log(path: Path) -> pd.DataFrame:
     return log
 
 
-def compare(
-    log: Source, metadata: Path | None, models: list[str] | None, seed: int, trials: int
-) -> None:
+def compare(log: Source, metadata: Path | None, models: list[str] | None, seed: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         prepare_folder(log, metadata, folder)
@@ -60,9 +59,11 @@ def compare(
 
         predicted = {name: scored(name) for name in release.model_names()}
 
-    validating = Splitter(len(choices), None, choices.times, seed).folds(earlier, 1).held_out[0]
-    peer = fit_lambdarank(data, earlier[~validating], earlier[validating], seed=seed, trials=trials)
-    predicted["LightGBM LambdaRank"] = peer(test)
+    folds = Splitter(len(choices), None, choices.times, seed).folds(
+        earlier, PRESETS["default"].members
+    )
+    winner, peer = fit_peer(data, folds, seed)
+    predicted[winner] = peer(test)
     outcomes = Outcomes.of(data, test)
     scores = {"as listed": outcomes.score(*outcomes.baselines()["as listed"])}
     scores |= {name: outcomes.score(values) for name, values in predicted.items()}
@@ -81,7 +82,7 @@ def compare(
         print(f"| {label} | {means['mrr']:.3f} | {gain:+.3f} ({low:+.3f} to {high:+.3f}) | {nll} |")
 
 
-def main(data: Path, only: str = "", models: str = "", seed: int = 100, trials: int = 30) -> None:
+def main(data: Path, only: str = "", models: str = "", seed: int = 200) -> None:
     """Trains every model unless `models` lists some, with commas between."""
     logs: dict[str, tuple[Source, Path | None]] = {
         "rio": (rio_as_log(data / "trivago_rio.csv.gz"), data / "trivago_rio_item_metadata.csv.gz"),
@@ -89,7 +90,7 @@ def main(data: Path, only: str = "", models: str = "", seed: int = 100, trials: 
     }
     for name in [only] if only else logs:
         print(f"\n{name}: ", end="")
-        compare(*logs[name], models.split(",") if models else None, seed, trials)
+        compare(*logs[name], models.split(",") if models else None, seed)
 
 
 if __name__ == "__main__":

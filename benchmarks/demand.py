@@ -117,7 +117,7 @@ def camera_row(seed: int) -> list[str]:
     design = np.column_stack([by_price, offers.mean(1), offers.min(1), offers.max(1)])
     none, tested = sets.chosen.to_numpy(), is_test[sets.index].to_numpy()
     folds = list(GroupKFold(5).split(design[~tested], groups=sets.person[~tested]))
-    bags = []
+    bags: list[tuple[float, Any]] = []
     for leaves in 2, 4, 15:
         parameters = {
             "objective": "binary",
@@ -125,7 +125,7 @@ def camera_row(seed: int) -> list[str]:
             "learning_rate": 0.05,
             "verbose": -1,
         }
-        found = lightgbm.cv(
+        found: dict[str, Any] = lightgbm.cv(
             parameters | {"feature_fraction": 0.5, "num_threads": 1},
             lightgbm.Dataset(design[~tested], none[~tested]),
             2000,

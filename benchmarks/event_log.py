@@ -75,7 +75,13 @@ def main(rankings: int, folder: Path) -> None:
             user, at = b"%d" % (number // 3), number % len(requests)
             _, placement = assigner.assign(user)
             request_id = log.record(
-                "itinerary", "mnl", 1, user, placement, requests[at], ids, shares[at], None, 1e-4
+                ("itinerary", "mnl", 1),
+                requests[at],
+                ids,
+                shares[at],
+                user_id=user,
+                placement=placement,
+                seconds=1e-4,
             )
             if random.random() < BOOKED:
                 booked.append(request_id)

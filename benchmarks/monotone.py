@@ -8,21 +8,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.accuracy import SEEDS, SPECS
+from benchmarks.accuracy import SEEDS, start_run
 from benchmarks.tables import print_table
-from choicerank.service.scoring.release.store import Store
 from choicerank.training.metrics import Outcomes, summarise
 from choicerank.training.options import Options
-from choicerank.training.pipeline import Run
 from choicerank.training.report.findings import wrong_signs
-from choicerank.training.spec import load_spec
-
-VARIANTS = {"off": SPECS / "itinerary.toml", "on": SPECS.parent / "itinerary.toml"}
 
 
-def measure(spec: Path, seed: int) -> pd.DataFrame:
+def measure(seed: int, *, monotone: bool) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
-        run = Run(load_spec(spec), None, Options(seed=seed), Store(folder), lambda *_: None)
+        run = start_run("itinerary", Options(seed=seed), folder, monotone=monotone)
         sets, test, _ = run.holdout()
         built = run.build(run.fit(sets), Path(folder))
         outcomes = Outcomes.of(built.data, test)
@@ -36,8 +31,10 @@ def measure(spec: Path, seed: int) -> pd.DataFrame:
 
 def main() -> None:
     off, on = (
-        pd.concat(measure(spec, seed) for seed in SEEDS).groupby(level=0, sort=False).mean()
-        for spec in VARIANTS.values()
+        pd.concat(measure(seed, monotone=monotone) for seed in SEEDS)
+        .groupby(level=0, sort=False)
+        .mean()
+        for monotone in (False, True)
     )
     rows = [
         [name, *(f"{each.nll[name]:.3f}" for each in (off, on))]

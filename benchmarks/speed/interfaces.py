@@ -60,8 +60,8 @@ def _milliseconds(microseconds: float) -> str:
 
 def _write(store: Store, task: str, sizes: np.ndarray, file: Path) -> None:
     manifest = read_manifest(store.folder(task, 1))
-    layout = manifest.spec["data"]
-    names = {"set": layout["set_id"], "id": layout["alternative_id"]}
+    assert manifest.spec
+    names = {"set": manifest.spec.data.set_id, "id": manifest.spec.data.alternative_id}
     rows = table(manifest.schema, sizes).drop(columns="choice")
     rows.rename(columns=names).to_csv(file, index=False)
 

@@ -122,39 +122,17 @@ def against_ourselves(store: Store) -> None:
         logging = Subjects(store, stack, "onnx", "--events", Path(folder, "events.db"))
         onnx, script = Subjects(store, stack), Subjects(store, stack, "torchscript")
         of_size = {size: onnx.bodies("itinerary", size) for size in (25, 200, 1000, 2000)}
-        pairs = [
-            Pair(
-                f"{m}: 2,000 offers against 200",
-                *(onnx.ours("itinerary", of_size[n], X_Model=m) for n in (2000, 200)),
-            )
-            for m in ("pcmc", "hnet")
-        ]
+        pairs = []
+        for model in "pcmc", "hnet":
+            large, small = (onnx.ours("itinerary", of_size[n], X_Model=model) for n in (2000, 200))
+            pairs.append(Pair(f"{model}: 2,000 offers against 200", large, small))
         for size in 200, 1000:
-            on_each = (
+            scripted, plain = (
                 each.ours("itinerary", of_size[size], X_Model="hnet") for each in (script, onnx)
             )
-            pairs.append(Pair(f"hnet, {size}: TorchScript against ONNX", *on_each))
+            pairs.append(Pair(f"hnet, {size}: TorchScript against ONNX", scripted, plain))
         for size in 25, 1000:
-            bodies = _flat_stays(size)
-            ruled = [each | {"policy": {"maximize": "margin"}} for each in bodies]
-            limited = [
-                each | {"policy": {"maximize": "margin", "max_per": {"hotel.chain": 3}}}
-                for each in bodies
-            ]
-            plain, demand = onnx.ours("shares_only", bodies), onnx.ours("stays", bodies)
-            for each in bodies:
-                each["alternatives"] = [
-                    {k: v for k, v in o.items() if k != "margin"} for o in each["alternatives"]
-                ]
-            pairs.append(Pair(f"{size}: with demand against without", demand, plain))
-            pairs.append(
-                Pair(f"{size}: `maximize` against none", onnx.ours("stays", ruled), demand)
-            )
-            pairs.append(
-                Pair(
-                    f"{size}: with `max_per` too against none", onnx.ours("stays", limited), demand
-                )
-            )
+            pairs += _with_demand_and_policies(onnx, size)
         pairs += _with_history(onnx, logging)
         floor = stack.enter_context(listening(sys.executable, *_UVICORN.split()))
         small = onnx.ours("itinerary", of_size[25])
@@ -171,7 +149,21 @@ def against_ourselves(store: Store) -> None:
         _report("one against the other", pairs)
 
 
-def _flat_stays(size: int) -> list[Json]:
+def _with_demand_and_policies(subjects: Subjects, size: int) -> list[Pair]:
+    def under(**policy: object) -> Target:
+        bodies = [each | {"policy": policy} for each in _flat_stays(size, "margin")]
+        return subjects.ours("stays", bodies)
+
+    shares, demand = (subjects.ours(task, _flat_stays(size)) for task in ("shares_only", "stays"))
+    limited = under(maximize="margin", max_per={"hotel.chain": 3})
+    return [
+        Pair(f"{size}: with demand against without", demand, shares),
+        Pair(f"{size}: `maximize` against no policy", under(maximize="margin"), demand),
+        Pair(f"{size}: `maximize` and `max_per` against no policy", limited, demand),
+    ]
+
+
+def _flat_stays(size: int, *extra: str) -> list[Json]:
     """Flat, so that reading nested offers does not hide what is measured."""
     records = Shop(1000, size).searches(np.arange(max(3, 2000 // size))).records()
     bodies = list(map(request_of, records))
@@ -183,7 +175,7 @@ def _flat_stays(size: int) -> list[Json]:
                 "rooms_count": len(o["rooms"]),
             }
             | {f"hotel.{name}": value for name, value in o["hotel"].items()}
-            | {name: o[name] for name in ("free_cancellation", "margin")}
+            | {name: o[name] for name in ("free_cancellation", *extra)}
             for o in body["alternatives"]
         ]
     return bodies
@@ -191,10 +183,6 @@ def _flat_stays(size: int) -> list[Json]:
 
 def _with_history(plain: Subjects, logging: Subjects) -> list[Pair]:
     bodies = _flat_stays(25)
-    for each in bodies:
-        each["alternatives"] = [
-            {k: v for k, v in o.items() if k != "margin"} for o in each["alternatives"]
-        ]
     client = logging.server.client
     for body in bodies[:20]:
         answer = client.post("/rank/stays", json=body, headers={"X-User-Id": "ann"}).json()
@@ -202,14 +190,14 @@ def _with_history(plain: Subjects, logging: Subjects) -> list[Pair]:
         client.post("/feedback", json=booking).raise_for_status()
     sent = [each | {"history": bodies[0]["alternatives"][:20]} for each in bodies]
     nested = list(map(request_of, Shop(1000, 25).searches(np.arange(50)).records()))
-    remembered = (logging.ours("stays", bodies, X_User_Id=user) for user in ("ann", "bob"))
+    known, stranger = (logging.ours("stays", bodies, X_User_Id=user) for user in ("ann", "bob"))
     return [
         Pair(
             "25: 20 bookings sent against none",
             plain.ours("stays", sent),
             plain.ours("stays", bodies),
         ),
-        Pair("25: 20 bookings remembered against none", *remembered),
+        Pair("25: 20 bookings remembered against none", known, stranger),
         Pair(
             "25: nested offers against flat",
             plain.ours("stays", nested),

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import choicerank
 from choicerank.cli import app
 from choicerank.service.experiments.live.state import open_live
-from choicerank.service.scoring.decisions.ranking import ranking
+from choicerank.service.scoring.decisions.ranking import Arranger
 from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.release.store import Store
 from choicerank.service.scoring.requests.request import RequestReader
@@ -40,7 +40,7 @@ def test_each_set_is_ranked_as_a_request_would_be(release):
     for set_id, rows in NEW.groupby("search_id"):
         offers = json.loads(rows.rename(columns={"offer": "id"}).to_json(orient="records"))
         request = reader.convert({"context": offers[0], "alternatives": offers})
-        expected = ranking(request.ids, release.model().score(request.matrix).probabilities)
+        expected = Arranger(None).page(release.model().score(request.matrix)).ranking(request.ids)
         found = result[result.set_id == set_id].sort_values("rank")
         assert found.alternative_id.tolist() == [each.id for each in expected]
         np.testing.assert_allclose(found.probability, [e.probability for e in expected], atol=1e-6)
