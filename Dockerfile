@@ -13,11 +13,14 @@ COPY choicerank choicerank
 COPY service service
 COPY training training
 COPY models_store/demo models_store/demo
-RUN pip install ".[postgres]" && install -d -o 10001 -g 10001 /data
+# An image that retrains needs the extra `train` too.
+ARG EXTRAS=postgres,s3
+RUN pip install ".[$EXTRAS]" && install -d -o 10001 -g 10001 /data
 
 USER 10001:10001
 WORKDIR /data
-ENV CHOICERANK_HOST=0.0.0.0 CHOICERANK_PORT=8000 CHOICERANK_STORE=/data/models_store
+ENV CHOICERANK_HOST=0.0.0.0 CHOICERANK_PORT=8000 CHOICERANK_STORE=/data/models_store \
+    XDG_CACHE_HOME=/data/cache
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=60s CMD python -c "import http.client, sys; \
     c = http.client.HTTPConnection('127.0.0.1', $CHOICERANK_PORT, timeout=5); \

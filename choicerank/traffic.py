@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from choicerank.service.scoring.errors import ChoiceRankError, InputError, NotFoundError
+from choicerank.service.scoring.sources.computed import field_reader
 
 Json = dict[str, Any]
 
@@ -61,16 +62,17 @@ class _Market:
         self._required = offer["required"]
         first = self._example["alternatives"][0]
         price = document["paths"][path]["post"].get("x-price")
-        self._price = price if _is_number(first.get(price)) else None
+        self._price_of = field_reader(price or "")
+        self._price = price if _is_number(self._price_of(first)) else None
 
     def search(self, chance: random.Random) -> Json:
         examples, offers = self._example["alternatives"], []
         for number in range(chance.choice(_SIZES)):
             offer = dict(examples[number % len(examples)])
-            if number >= len(examples):
-                offer["id"] = f"{offer['id']}-{number}"
-            if self._price and offer.get(self._price):
-                offer[self._price] = round(offer[self._price] * chance.uniform(0.7, 1.4), 2)
+            if number >= len(examples) or "id" not in offer:
+                offer["id"] = f"{offer.get('id', 'offer')}-{number}"
+            if self._price and (price := self._price_of(offer)):
+                offer[self._price] = round(price * chance.uniform(0.7, 1.4), 2)
             if self._fields and chance.random() < _ODD_SHARE:
                 self._make_odd(offer, chance)
             offers.append(offer)

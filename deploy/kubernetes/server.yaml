@@ -21,9 +21,11 @@ spec:
       containers:
         - name: choicerank
           image: choicerank
+          envFrom:
+            - configMapRef: {name: choicerank-store}
+            - secretRef: {name: choicerank-store, optional: true} # or give the pod a role
           env:
             - {name: CHOICERANK_WORKERS, value: "1"} # one for each core requested below
-            - {name: CHOICERANK_STORE, value: /store}
             - {name: CHOICERANK_DRAIN_DELAY, value: "10"} # until no proxy sends to this pod
             - name: CHOICERANK_EVENTS
               value: postgresql://choicerank@choicerank-postgres/choicerank
@@ -56,13 +58,8 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: store, mountPath: /store, readOnly: true}
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - name: store
-          persistentVolumeClaim: {claimName: choicerank-store, readOnly: true}
-        - {name: tmp, emptyDir: {}}
+          volumeMounts: [{name: tmp, mountPath: /tmp}]
+      volumes: [{name: tmp, emptyDir: {}}]
 ---
 apiVersion: v1
 kind: Service

@@ -1,9 +1,8 @@
-# The releases. Replicas only read them; whoever trains and promotes mounts this claim to write.
+# Where the releases are. The bucket's keys go in the secret `choicerank-store`.
 apiVersion: v1
-kind: PersistentVolumeClaim
+kind: ConfigMap
 metadata:
   name: choicerank-store
-spec:
-  accessModes: [ReadWriteMany]
-  resources:
-    requests: {storage: 5Gi}
+data:
+  CHOICERANK_STORE: s3://your-bucket/choicerank
+  XDG_CACHE_HOME: /tmp/cache # each pod's own copy of the store, and its compiled code

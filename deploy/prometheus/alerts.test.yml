@@ -110,3 +110,46 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, task: hotel, feature: city}
             exp_annotations: {summary: Over 20% of city in hotel is unlike the training data.}
+
+  - interval: 1m
+    input_series:
+      - series: choicerank_requests_total{task="hotel", status="200"}
+        values: 0+150x200
+      - series: choicerank_findings_total{task="hotel", feature="price", kind="shifted"}
+        values: 0x100 1x100
+      - series: choicerank_refusals_total{task="hotel", feature="stars"}
+        values: 0+1x100 150+50x99
+      - series: choicerank_bookings_total{task="hotel"}
+        values: 0+3x100 300x99
+      - series: choicerank_judged_total{task="hotel", sum="bookings"}
+        values: 0+3x200
+      - series: choicerank_judged_total{task="hotel", sum="expected_nll"}
+        values: 0+6x200
+      - series: choicerank_judged_total{task="hotel", sum="nll"}
+        values: 0+6x100 612+12x99
+    alert_rule_test:
+      - {alertname: ChoicerankFeedChanged, eval_time: 100m}
+      - {alertname: ChoicerankFieldRefused, eval_time: 100m}
+      - {alertname: ChoicerankFeedbackStopped, eval_time: 100m}
+      - {alertname: ChoicerankSurprised, eval_time: 100m}
+      - alertname: ChoicerankFeedChanged
+        eval_time: 102m
+        exp_alerts:
+          - exp_labels: {severity: warning, task: hotel, feature: price, kind: shifted}
+            exp_annotations: {summary: price in hotel has changed (shifted); run choicerank health.}
+      - alertname: ChoicerankFieldRefused
+        eval_time: 103m
+        exp_alerts:
+          - exp_labels: {severity: page, task: hotel, feature: stars}
+            exp_annotations: {summary: "Requests for hotel are refused, as stars is missing or wrong."}
+      - alertname: ChoicerankFeedbackStopped
+        eval_time: 112m
+        exp_alerts:
+          - exp_labels: {severity: page, task: hotel}
+            exp_annotations: {summary: Feedback for hotel has dried up.}
+      - alertname: ChoicerankSurprised
+        eval_time: 190m
+        exp_alerts:
+          - exp_labels: {severity: warning, task: hotel}
+            exp_annotations:
+              summary: Bookings surprise the model of hotel; check the feedback, or retrain.

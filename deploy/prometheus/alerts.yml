@@ -63,3 +63,49 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Over 20% of {{ $labels.feature }} in {{ $labels.task }} is unlike the training data."
+
+      # Each worker compares every 500 searches with the training data, as `health` does.
+      - alert: ChoicerankFeedChanged
+        expr: sum by (task, feature, kind) (increase(choicerank_findings_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.feature }} in {{ $labels.task }} has changed ({{ $labels.kind }}); run choicerank health."
+
+      - alert: ChoicerankFieldRefused
+        expr: |
+          sum by (task, feature) (increase(choicerank_refusals_total[10m])) >= 10
+            and sum by (task, feature) (increase(choicerank_refusals_total[10m]))
+              > on (task) group_left 0.02 * sum by (task) (increase(choicerank_requests_total[10m]))
+        labels: {severity: page}
+        annotations:
+          summary: "Requests for {{ $labels.task }} are refused, as {{ $labels.feature }} is missing or wrong."
+
+      - record: task:choicerank_bookings_per_request:ratio1d
+        expr: |
+          sum by (task) (increase(choicerank_bookings_total[1d]))
+            / sum by (task) (increase(choicerank_requests_total{status="200"}[1d]))
+
+      # Under a fifth of the usual bookings, where 12 were due. A busy site knows sooner.
+      - alert: ChoicerankFeedbackStopped
+        expr: |
+          (
+            sum by (task) (increase(choicerank_requests_total{status="200"}[10m]))
+              * task:choicerank_bookings_per_request:ratio1d
+              > 5 * sum by (task) (increase(choicerank_bookings_total[10m])) >= 12
+          ) or (
+            sum by (task) (increase(choicerank_requests_total{status="200"}[2h]))
+              * task:choicerank_bookings_per_request:ratio1d
+              > 5 * sum by (task) (increase(choicerank_bookings_total[2h])) >= 12
+          )
+        labels: {severity: page}
+        annotations:
+          summary: "Feedback for {{ $labels.task }} has dried up."
+
+      - alert: ChoicerankSurprised
+        expr: |
+          sum by (task) (increase(choicerank_judged_total{sum="nll"}[6h]))
+            > 1.25 * sum by (task) (increase(choicerank_judged_total{sum="expected_nll"}[6h]))
+            and sum by (task) (increase(choicerank_judged_total{sum="bookings"}[6h])) >= 200
+        labels: {severity: warning}
+        annotations:
+          summary: "Bookings surprise the model of {{ $labels.task }}; check the feedback, or retrain."

@@ -9,6 +9,8 @@ export class Refusal extends Error {
   }
 }
 
+const TIMEOUT_MS = 15_000;
+
 const address = (path) => new URL(path, location.origin + location.pathname);
 
 export async function call(path, body) {
@@ -17,8 +19,9 @@ export async function call(path, body) {
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
   };
-  const response = await fetch(address(path), options).catch(() => {
-    throw new Refusal("The server cannot be reached.");
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const response = await fetch(address(path), { ...options, signal }).catch(() => {
+    throw new Refusal(signal.aborted ? "The server did not answer in time." : "The server cannot be reached.");
   });
   if (response.ok) return response.json();
   const { error, field } = await response.json().catch(() => ({}));
@@ -52,11 +55,12 @@ export function fromJson(text) {
   return request;
 }
 
-export function toCurl(task, request) {
+export function toCurl(task, model, request) {
   const quoted = (text) => `'${text.replaceAll("'", `'\\''`)}'`;
   return [
     `curl ${quoted(address(`rank/${task}`).href)}`,
     `-H 'Content-Type: application/json'`,
+    `-H ${quoted(`X-Model: ${model}`)}`,
     `-d ${quoted(toJson(request))}`,
   ].join(" \\\n  ");
 }

@@ -31,12 +31,12 @@ export function signed(value, places) {
 export const duration = (seconds) =>
   seconds < 1e-3 ? `${Math.round(seconds * 1e6)} µs` : `${(seconds * 1e3).toFixed(1)} ms`;
 
-export function spoken(value, { period } = {}) {
+export function spoken(value, { period, unit } = {}) {
   if (period === SECONDS_A_DAY && value >= 0 && value < period && value !== null) {
     return new Date(1000 * value).toISOString().slice(11, 16);
   }
   if (Array.isArray(value)) return value.join(", ") || "none";
   if (typeof value !== "number") return String(value ?? "unknown");
   const rounding = Math.abs(value) < 1 ? "maximumSignificantDigits" : "maximumFractionDigits";
-  return value.toLocaleString("en", { [rounding]: 2 });
+  return value.toLocaleString("en", { [rounding]: 2 }) + (unit ? ` ${unit}` : "");
 }

@@ -1,9 +1,9 @@
 // The search as a form, built from the task's fields. It edits the request object in place.
 
-import { el } from "./dom.js";
+import { el, spoken } from "./dom.js";
+import { extraNumbers, parsed, valueOf } from "./fields.js";
 
 const ID = { name: "id", kind: "categorical" };
-const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 
 export class Editor {
   #inputs = new Map(); // by the path that the server's errors name, such as alternatives[2].price
@@ -19,18 +19,23 @@ export class Editor {
     this.#inputs.clear();
     const { context, alternatives, history } = task.fields;
     const wasOpen = this.root.querySelector("details")?.open;
+    const title = task.takes_bookings
+      ? "Rank as a returning traveller: their earlier bookings"
+      : "History: what the visitor did before";
     const form = el(
       "div",
       {},
       context.length > 0 &&
         el("div", { className: "context" }, context.map((field) => this.#contextInput(field))),
-      this.#table("alternatives", "offer", [ID, ...alternatives]),
+      this.#table("alternatives", "offer", [ID, ...alternatives, ...extraNumbers(task, request.alternatives)]),
       history &&
         el(
           "details",
           { open: wasOpen },
-          el("summary", {}, `History: what the visitor did before (${request.history?.length ?? 0})`),
-          this.#table("history", "action", history),
+          el("summary", {}, `${title} (${request.history?.length ?? 0})`),
+          task.takes_bookings
+            ? this.#table("history", "booking", [ID, ...history])
+            : this.#table("history", "action", history),
         ),
       Object.entries(task.fields).flatMap(([part, fields]) =>
         (fields ?? []).map(({ name, levels = [] }) =>
@@ -54,7 +59,7 @@ export class Editor {
 
   #contextInput(field) {
     const input = this.#input((this.request.context ??= {}), field, "context", "context", field.name);
-    return el("label", {}, el("span", {}, breakable(field.name)), input);
+    return el("label", {}, el("span", {}, titled(field)), input);
   }
 
   #table(part, noun, fields) {
@@ -68,7 +73,7 @@ export class Editor {
       const onclick = () => this.#remove(part, at);
       return el("tr", {}, cells, el("td", {}, el("button", { ...remove, onclick }, "×")));
     };
-    const titles = fields.map(({ name, kind }) => el("th", { scope: "col", className: kind }, breakable(name)));
+    const titles = fields.map((field) => el("th", { scope: "col", className: field.kind }, titled(field)));
     const table = el(
       "table",
       { className: "sheet" },
@@ -84,9 +89,9 @@ export class Editor {
   }
 
   #input(record, field, part, where, label) {
-    const value = Object.hasOwn(record, field.name) ? (record[field.name] ?? "") : "";
+    const value = valueOf(record, field.name) ?? "";
     const text = Array.isArray(value) ? value.join(field.separator) : String(value);
-    const hints = { date: "YYYY-MM-DD", list: `a${field.separator}b` };
+    const hints = { date: "YYYY-MM-DD", list: "a, b" };
     // Text inputs throughout: a number input would hide what was typed from the server's check.
     const input = el("input", {
       name: field.name,
@@ -94,6 +99,7 @@ export class Editor {
       className: field.kind,
       size: Math.min(Math.max(text.length, field.optional ? 6 : 4), 26),
       placeholder: field.optional ? "optional" : (hints[field.kind] ?? ""),
+      title: rangeOf(field),
       autocomplete: "off",
       spellcheck: false,
       "aria-label": label,
@@ -112,7 +118,8 @@ export class Editor {
 
   #add(part) {
     const rows = (this.request[part] ??= []);
-    const copy = structuredClone(rows.at(-1) ?? this.task.example[part]?.[0] ?? {});
+    const booked = this.task.takes_bookings ? this.request.alternatives.at(-1) : undefined;
+    const copy = structuredClone(rows.at(-1) ?? this.task.example[part]?.[0] ?? booked ?? {});
     if (part === "alternatives") {
       let number = rows.length + 1;
       while (rows.some(({ id }) => id === `offer-${number}`)) number++;
@@ -137,13 +144,13 @@ export class Editor {
 }
 
 /** A long column name may wrap between its words. */
-const breakable = (name) => name.split(/(?<=[a-z])(?=[A-Z])|(?<=_)/).flatMap((word) => [word, el("wbr")]);
+const breakable = (name) => name.split(/(?<=[a-z])(?=[A-Z])|(?<=[_.])/).flatMap((word) => [word, el("wbr")]);
+
+const titled = ({ name, unit }) => [...breakable(name), unit ? ` (${unit})` : null];
 
 const listId = (part, name) => `levels-${part}-${encodeURIComponent(name)}`;
 
-function parsed(text, field) {
-  if (!text.trim()) return field.kind === "list" && !field.optional ? "" : undefined;
-  if (field.kind !== "numeric") return text;
-  if (text === "true" || text === "false") return text === "true";
-  return NUMBER.test(text.trim()) && Number.isFinite(Number(text)) ? Number(text) : text;
+function rangeOf(field) {
+  const [low, high] = (field.range ?? []).map((value) => spoken(value, field));
+  return low ? `Trained on ${low} to ${high}` : "";
 }

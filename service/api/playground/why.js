@@ -4,7 +4,7 @@ import { el, percent, signed, spoken } from "./dom.js";
 
 const MAX_ROWS = 7;
 
-export function showExplanation(root, fields, { explanations, feature, step, note }) {
+export function showExplanation(root, fields, { explanations, feature, step, note, ranking }) {
   const [{ id, probability, features, elasticity, removal }] = explanations;
   if (!removal.length) return showMessage(root, `${id} has no rivals, so it is always chosen.`);
   const fieldOf = (name) => fields.find((field) => field.name === name);
@@ -31,18 +31,15 @@ export function showExplanation(root, fields, { explanations, feature, step, not
       : [],
     `This offer has no ${feature}.`,
   );
+  const before = new Map(ranking.map((each) => [each.id, each.probability]));
   const diversion = chart(
     "If it is removed",
-    `Where its ${percent(probability)} goes. A rival can lose share too.`,
-    removal
-      .filter((rival) => rival.diversion !== null)
-      .map((rival) => ({
-        name: rival.id,
-        detail: `then ${percent(rival.probability)}`,
-        size: rival.diversion,
-        text: `${signed(100 * rival.diversion, 0)}%`,
-      })),
-    "It has no share to pass on.",
+    "Each rival's share before and after, and the points that it gains or loses.",
+    removal.map((rival) => {
+      const gain = rival.probability - before.get(rival.id);
+      const detail = `${percent(before.get(rival.id))} → ${percent(rival.probability)}`;
+      return { name: rival.id, detail, size: gain, text: signed(100 * gain, 1) };
+    }),
   );
   root.replaceChildren(
     el("div", { className: "charts" }, effects, feature && elasticities, diversion),

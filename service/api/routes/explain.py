@@ -48,6 +48,7 @@ class Compared(BaseModel):
     results: list[Json] = Field(
         description="For each model: its ranking as `/rank` gives it, and its times in seconds."
     )
+    warnings: list[Json] = Field(description="What is odd about the search, as `/rank` says it.")
 
 
 class Explained(BaseModel):
@@ -105,7 +106,8 @@ def compared(chosen: Sequence[ModelScorer], body: bytes, state: Live) -> bytes:
         for scorer in chosen
         for result in why.compare([scorer.model], choices[scorer.version], policy)
     ]
-    return msgspec.json.encode({"task": chosen[0].task, "results": results})
+    warnings = choices[chosen[0].version].warnings
+    return msgspec.json.encode({"task": chosen[0].task, "results": results, "warnings": warnings})
 
 
 def explained(scorer: ModelScorer, body: bytes, question: Question) -> bytes:

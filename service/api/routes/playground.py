@@ -51,6 +51,10 @@ def _task(live: LiveTask) -> dict[str, Any]:
     reader = live.default.reader
     source, example = reader.history_source, example_request(live.release)
     Flattener(reader.schema).flatten(example)
+    example["alternatives"] = [
+        {name: value for name, value in offer.items() if not _is_nested(value)}
+        for offer in example["alternatives"]
+    ]
     return {
         "name": live.name,
         "version": live.release.version,
@@ -59,7 +63,6 @@ def _task(live: LiveTask) -> dict[str, Any]:
         "default_model": live.default.name,
         "price": live.release.schema.price,
         "example": example,
-        "has_demand": live.release.demand is not None,
         "takes_bookings": bool(source and source.takes_bookings),
         "fields": {
             "context": list(map(_field, reader.schema.context)),
@@ -67,6 +70,10 @@ def _task(live: LiveTask) -> dict[str, Any]:
             "history": source and list(map(_field, source.history_fields())),
         },
     }
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_is_nested, value)))
 
 
 def _field(feature: Feature) -> dict[str, Any]:

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import kubernetes_validate
@@ -64,3 +66,12 @@ def test_the_key_is_required_and_the_pod_monitor_sends_it():
 def test_compose_sends_traffic_only_to_a_ready_server():
     services = yaml.safe_load((FOLDER.parent / "compose.yaml").read_text())["services"]
     assert services["traffic"]["depends_on"] == {"choicerank": {"condition": "service_healthy"}}
+
+
+def test_no_volume_is_shared_and_the_weekly_job_is_a_real_command():
+    assert "PersistentVolumeClaim" not in {each["kind"] for each in RESOURCES}
+    (container,) = spec_of("CronJob")["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    assert container["envFrom"] == container_of("Deployment")["envFrom"]
+    name, _, *options = container["args"]
+    usage = subprocess.check_output([sys.executable, "-m", "choicerank", name, "--help"], text=True)
+    assert all(option in usage for option in options)
