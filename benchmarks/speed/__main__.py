@@ -14,6 +14,7 @@ PARTS = {
     "rival": serving.against_the_rival,
     "kserve": serving.against_kserve,
     "features": serving.against_ourselves,
+    "overload": serving.under_overload,
     "scoring": scoring.run,
     "fitting": fitting.run,
     "interfaces": interfaces.run,

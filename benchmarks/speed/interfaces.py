@@ -89,7 +89,7 @@ def _beside_large_requests(server: Server) -> None:
         loading, models = pool.submit(small.load, 10, connections=2), cycle(MODELS)
         while not loading.done():
             _post(server, "itinerary", next(models), large)
-    _, p50, p99 = loading.result()
+    _, p50, p99, *_ = loading.result()
     print(f"Sets of 25 beside sets of 2,000: p50 {p50 / 1e3:.1f} ms, p99 {p99 / 1e3:.1f} ms.")
     status = Path(f"/proc/{server.process.pid}/status").read_text()
     (peak,) = re.findall(r"VmHWM:\s*(\d+)", status)

@@ -33,11 +33,13 @@ end
 
 
 class Cost(NamedTuple):
-    """In microseconds."""
+    """Times are in microseconds."""
 
     cpu: float  # of the server, for each request
     p50: float
     p99: float
+    answered: float  # a second
+    refused: float  # a second
 
 
 class Target(NamedTuple):
@@ -46,7 +48,7 @@ class Target(NamedTuple):
     bodies: Sequence[Any]
     headers: Mapping[str, str] = {}
 
-    def load(self, seconds: int, connections: int) -> Cost:
+    def load(self, seconds: int, connections: int, *, may_refuse: bool = False) -> Cost:
         with tempfile.TemporaryDirectory() as folder:
             script, bodies = Path(folder, "post.lua"), Path(folder, "bodies")
             script.write_text(_SCRIPT)
@@ -59,9 +61,10 @@ class Target(NamedTuple):
             before = self._cpu()
             printed = subprocess.check_output([*command, self.url, "--", str(bodies)], text=True)
         requests, failed, p50, p99 = map(float, printed.splitlines()[-1].split())
-        if failed:
+        if failed and not may_refuse:
             raise RuntimeError(f"{failed:.0f} requests to {self.url} failed")
-        return Cost(1e6 * (self._cpu() - before) / requests, p50, p99)
+        cpu = 1e6 * (self._cpu() - before) / requests
+        return Cost(cpu, p50, p99, (requests - failed) / seconds, failed / seconds)
 
     def _cpu(self) -> float:
         return float(sum(psutil.Process(self.pid).cpu_times()[:2]))

@@ -149,6 +149,24 @@ def against_ourselves(store: Store) -> None:
         _report("one against the other", pairs)
 
 
+def under_overload(store: Store) -> None:
+    """wrk has a core of its own, and holds more requests open than the server will queue."""
+    with ExitStack() as stack:
+        subjects = Subjects(store, stack)
+        ours = subjects.ours("itinerary", subjects.bodies("itinerary", MIXED))
+        floor = stack.enter_context(listening(sys.executable, *_UVICORN.split()))
+        constant = Target(*floor, ours.bodies).load(3, 64).cpu
+        capacity, rows = ours.load(5, 64), []
+        for connections in 800, 1600:
+            found = ours.load(5, connections, may_refuse=True)
+            offered = found.answered + found.refused
+            refusal = (found.cpu * offered - capacity.cpu * found.answered) / max(found.refused, 1)
+            shares = (f"{each / capacity.answered:.0%}" for each in (offered, found.answered))
+            rows.append([str(connections), *shares, f"{refusal:.0f}", f"{constant:.0f}"])
+    title = f"open, at a capacity of {capacity.answered:,.0f} a second"
+    print_table([title, "offered", "answered", "a refusal, µs", "constant bytes, µs"], rows)
+
+
 def _with_demand_and_policies(subjects: Subjects, size: int) -> list[Pair]:
     def under(**policy: object) -> Target:
         bodies = [each | {"policy": policy} for each in _flat_stays(size, "margin")]
