@@ -7,6 +7,7 @@ trees of 15 leaves, one `predict` on one thread, an `async` route with msgspec, 
 import gc
 import json
 import sys
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +19,18 @@ from fastapi import FastAPI, Request, Response
 from msgspec.structs import astuple
 
 Field = dict[str, Any]
+TYPES = {"numeric": float, "date": date}
 
 
 def record(name: str, fields: list[Field], first: list[Any]) -> Any:
-    typed = [
-        (f"f{at}", float if each["kind"] == "numeric" else str | int)
-        for at, each in enumerate(fields)
-    ]
+    typed = [(f"f{at}", TYPES.get(each["kind"], str | int)) for at, each in enumerate(fields)]
     return msgspec.defstruct(
         name, first + typed, rename={f"f{at}": f["name"] for at, f in enumerate(fields)}
     )
+
+
+def number(value: date | float) -> float:
+    return value.toordinal() if isinstance(value, date) else value
 
 
 def create_app(schema: dict[str, list[Field]]) -> FastAPI:
@@ -60,7 +63,7 @@ def create_app(schema: dict[str, list[Field]]) -> FastAPI:
         ]
         values = zip(codes[len(labels) :], astuple(asked.context), strict=True)
         shared = np.tile(
-            [code.get(each, -1) if code else each for code, each in values], (len(x), 1)
+            [code.get(each, -1) if code else number(each) for code, each in values], (len(x), 1)
         )
         lowest = x.min(0)
         standings = (x - x.mean(0)) / (x.std(0) + 1e-9), x - lowest, x / (np.abs(lowest) + 1e-9)

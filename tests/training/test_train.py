@@ -119,7 +119,7 @@ def test_position_bias_is_learned_and_left_out(tmp_path):
     for name in models:
         assert divergence(f"{name}@1") < 0.7 * divergence(f"{name}@2")
     pull = Release(aware.folder).manifest.models["blend"].position_pull
-    np.testing.assert_allclose(pull, -np.log(np.arange(1, 9)), atol=0.3)
+    np.testing.assert_allclose(pull, -np.log(np.arange(1, 9)), rtol=0.2)
     shown = choicerank.load("itinerary", store=tmp_path).evaluate(unseen)["blend"]["nll"]
     served = choicerank.load("itinerary", "blend", store=tmp_path).predict(unseen).probability
     assert shown < -np.log(served[unseen.booked == 1]).mean() - 0.03

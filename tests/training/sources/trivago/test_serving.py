@@ -7,8 +7,10 @@ import pyarrow as pa
 import pytest
 
 import choicerank
+from choicerank.service.experiments.live import changes
 from choicerank.service.scoring.errors import InputError, LimitError
 from choicerank.service.scoring.release.loader import Release
+from choicerank.service.scoring.release.store import Store
 from choicerank.service.scoring.sources.registry import reader_for
 from choicerank.service.scoring.sources.trivago.source import MAX_HISTORY
 from choicerank.training.dataset.choices import load_choices
@@ -86,6 +88,7 @@ def test_rank_agrees_with_predict_on_real_visits(shared_data, tmp_path):
     release = trained(path, None, tmp_path, ["mnl", "pcmc"], test_from=start)
     requests = list(requests_of(log, start))
     assert len(requests) > 15
+    changes.promote(Store(tmp_path / "store"), "trivago", "1", force=True)  # too few to be sure
     with serving(tmp_path / "store") as server:
         for model in "mnl", "pcmc":
             expected = predict(release, path, model).set_index(["set_id", "alternative_id"])
