@@ -48,10 +48,12 @@ class Target(NamedTuple):
     bodies: Sequence[Any]
     headers: Mapping[str, str] = {}
 
-    def load(self, seconds: int, connections: int, *, may_refuse: bool = False) -> Cost:
+    def load(self, seconds: int, connections: int, pause_ms: int = 0) -> Cost:
+        """Callers who pause between requests, for so long on average, may be refused."""
+        pauses = f"function delay() return math.random({2 * pause_ms}) end" if pause_ms else ""
         with tempfile.TemporaryDirectory() as folder:
             script, bodies = Path(folder, "post.lua"), Path(folder, "bodies")
-            script.write_text(_SCRIPT)
+            script.write_text(_SCRIPT + pauses)
             bodies.write_text(
                 "\n".join(json.dumps(each, separators=(",", ":")) for each in self.bodies)
             )
@@ -61,7 +63,7 @@ class Target(NamedTuple):
             before = self._cpu()
             printed = subprocess.check_output([*command, self.url, "--", str(bodies)], text=True)
         requests, failed, p50, p99 = map(float, printed.splitlines()[-1].split())
-        if failed and not may_refuse:
+        if failed and not pause_ms:
             raise RuntimeError(f"{failed:.0f} requests to {self.url} failed")
         cpu = 1e6 * (self._cpu() - before) / requests
         return Cost(cpu, p50, p99, (requests - failed) / seconds, failed / seconds)

@@ -29,6 +29,7 @@ PEER_PACKAGES = (
     "numba",
     "jmespath",
 )
+_CALLERS = 1500
 MIXED = "10 to 50"
 _UVICORN = "-m uvicorn benchmarks.speed.constant:app --lifespan=off --log-level=error --port"
 
@@ -150,21 +151,21 @@ def against_ourselves(store: Store) -> None:
 
 
 def under_overload(store: Store) -> None:
-    """wrk has a core of its own, and holds more requests open than the server will queue."""
+    """wrk has a core of its own, and offers more than the server can answer."""
     with ExitStack() as stack:
         subjects = Subjects(store, stack)
         ours = subjects.ours("itinerary", subjects.bodies("itinerary", MIXED))
         floor = stack.enter_context(listening(sys.executable, *_UVICORN.split()))
         constant = Target(*floor, ours.bodies).load(3, 64).cpu
         capacity, rows = ours.load(5, 64), []
-        for connections in 800, 1600:
-            found = ours.load(5, connections, may_refuse=True)
+        for times in 2, 4:
+            found = ours.load(8, _CALLERS, round(1000 * _CALLERS / (times * capacity.answered)))
             offered = found.answered + found.refused
             refusal = (found.cpu * offered - capacity.cpu * found.answered) / max(found.refused, 1)
             shares = (f"{each / capacity.answered:.0%}" for each in (offered, found.answered))
-            rows.append([str(connections), *shares, f"{refusal:.0f}", f"{constant:.0f}"])
-    title = f"open, at a capacity of {capacity.answered:,.0f} a second"
-    print_table([title, "offered", "answered", "a refusal, µs", "constant bytes, µs"], rows)
+            rows.append([*shares, f"{refusal:.0f}", f"{constant:.0f}"])
+    title = f"offered, of a capacity of {capacity.answered:,.0f} a second"
+    print_table([title, "answered", "a refusal, µs", "constant bytes, µs"], rows)
 
 
 def _with_demand_and_policies(subjects: Subjects, size: int) -> list[Pair]:

@@ -29,14 +29,16 @@ def rows_of(ranked, record):
 def test_conversion_is_near_the_truth_and_is_the_sum_of_its_parts(shop, ranker):
     searches = shop.shop.searches(np.arange(6000, 6600))
     records = list(searches.records())
-    pages = [ranker.rank(**request_of(each)) for each in records]
+    past = shop.histories()
+    pages = [ranker.rank(**request_of(each, history=past[each["customer"]])) for each in records]
     truth = searches.chances(np.array(list(map(rows_of, pages, records)))).sum(1)
     assert np.mean([each.conversion for each in pages]) == pytest.approx(
-        0.95 * truth.mean(), rel=0.2
+        0.95 * truth.mean(), rel=0.15
     )
     assert sum(each.booking_probability for each in pages[0]) == pytest.approx(pages[0].conversion)
     table = ranker.predict(pd.DataFrame(records[:5]))
-    assert table.conversion[::10].tolist() == pytest.approx([each.conversion for each in pages[:5]])
+    of_strangers = [ranker.rank(**request_of(each)).conversion for each in records[:5]]
+    assert table.conversion[::10].tolist() == pytest.approx(of_strangers)
     assert "prices in the log followed demand" in (shop.result.folder / "report.html").read_text()
 
 

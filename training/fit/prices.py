@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from choicerank.service.scoring.engine.prices import PriceLimits, ratios_to_median
+from choicerank.service.scoring.engine.prices import PriceLimits, median_price
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.training.dataset.sets import ChoiceSets
 from choicerank.training.fit.scaling import wild
@@ -26,7 +26,8 @@ def fit_price_limits(data: ChoiceSets, sets: Array, *, constrained: bool) -> Pri
     chosen_ratios = []
     for batch in data.by_size(sets):
         rows, _ = data.grid(batch)
-        ratios = ratios_to_median(np.fmax(prices[rows].astype(float), positive.min()))
+        offered = np.fmax(prices[rows].astype(float), positive.min())
+        ratios = offered / np.array(list(map(median_price, offered)))[:, None]
         chosen_ratios.append(ratios[data.counts[rows] > 0])
     dearest_choices = float(np.quantile(np.concatenate(chosen_ratios), 0.995))
     return PriceLimits(

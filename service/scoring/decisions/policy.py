@@ -48,5 +48,6 @@ _decode = msgspec.json.Decoder(_Carrier).decode
 
 def policy_in(body: bytes) -> Policy | str | None:
     """A request's own. It is read first, since it says which other fields to read."""
-    policy: Policy | str | None = decoded(_decode, body).policy if b'"policy"' in body else None
+    # Without its closing quote, which is everywhere in JSON, the search is many times quicker.
+    policy: Policy | str | None = decoded(_decode, body).policy if b'"policy' in body else None
     return policy

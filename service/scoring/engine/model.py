@@ -97,14 +97,13 @@ class Model:
         if self.max_alternatives and size > self.max_alternatives:
             limit = f"{self.name} takes at most {self.max_alternatives}, not {size}"
             raise LimitError(limit, "alternatives")
-        odd_prices = None if not self.prices or self.prices.are_ordinary(matrices) else self.prices
-        if odd_prices and odd_prices.impossible(matrices).any():
-            return self._score_without_impossible_prices(matrices, odd_prices)
+        if self.prices and self.prices.any_impossible(matrices):
+            return self._score_without_impossible_prices(matrices, self.prices)
         features = self.features(matrices)
         scores, solver_seconds = self.scores(features)
-        if odd_prices:
-            scores = scores - odd_prices.penalties(matrices)
         scores = scores.astype(np.float64, copy=False)
+        if self.prices:
+            self.prices.penalise(scores, matrices)
         probabilities = _levelled_softmax(scores, scores.argsort())
         terms = self.demand.terms(features) if self.demand else None
         seconds = perf_counter() - started - solver_seconds

@@ -1,11 +1,14 @@
 """What holds for prices that training never saw, whichever model scores them."""
 
+import math
+
 import numpy as np
 from msgspec import Struct
 
 from choicerank.service.scoring.engine.compiling import kernel
 from choicerank.service.scoring.engine.runtime import Array
 
+_LEAST_POSITIVE = math.ulp(0.0)
 _OUTLIER_ELASTICITY = 6.0  # steep enough to overrule whatever else speaks for the offer
 
 
@@ -18,49 +21,50 @@ class PriceLimits(Struct, frozen=True, kw_only=True):
     highest: float | None = None
     outlier_ratio: float | None = None  # hardly anyone paid more times the set's median
 
-    def are_ordinary(self, matrices: Array) -> bool:
-        """A quick check that nothing below applies."""
-        floor = self.lowest_positive or self.lowest
-        return _within(matrices, self.column, floor, self.highest or 0.0, self.outlier_ratio or 0.0)
-
     def impossible(self, matrices: Array) -> Array:
         """Which offers cost nothing or less, unlike any in training: the sign of a broken feed."""
-        prices = matrices[..., self.column]
-        impossible: Array = prices <= 0 if self.lowest > 0 else prices < self.lowest
+        impossible: Array = matrices[..., self.column] < self._least_possible
         return impossible
 
-    def penalties(self, matrices: Array) -> Array | float:
-        """What each offer's score loses, `[set, alternative]`, so that it never stops falling.
+    def any_impossible(self, matrices: Array) -> bool:
+        return _any_below(matrices, self.column, self._least_possible)
+
+    def penalise(self, scores: Array, matrices: Array) -> None:
+        """Lowers `[set, alternative]` in place, so that a score never stops falling with price.
 
         An offer's own price never lowers its penalty and never raises a rival's, which keeps
         every model monotone.
         """
-        if not (self.lowest_positive and self.highest and self.outlier_ratio):
-            return 0.0
-        prices = np.fmax(matrices[..., self.column], self.lowest_positive)
-        past_training = (np.log(prices) - np.log(self.highest)).clip(0)
-        past_rivals = np.log(ratios_to_median(prices) / self.outlier_ratio).clip(0)
-        penalties: Array = past_training + _OUTLIER_ELASTICITY * past_rivals
-        return penalties
+        if self.lowest_positive and self.highest and self.outlier_ratio:
+            limits = self.lowest_positive, self.highest, self.outlier_ratio
+            _penalise(scores, matrices, self.column, *limits)
 
-
-def ratios_to_median(prices: Array) -> Array:
-    """Of positive prices `[set, alternative]`. Of two middle prices, the lower counts."""
-    middle = (prices.shape[1] - 1) // 2
-    with np.errstate(over="ignore"):
-        return np.minimum(prices / np.sort(prices)[:, middle, None], np.finfo(float).max)
+    @property
+    def _least_possible(self) -> float:
+        return _LEAST_POSITIVE if self.lowest > 0 else self.lowest
 
 
 @kernel
-def _within(matrices: Array, column: int, floor: float, ceiling: float, ratio: float) -> bool:
-    """A ceiling of 0 is none."""
-    for matrix in matrices[: len(matrices) * matrices.shape[1]]:  # none, if the sets are empty
-        prices = matrix[:, column]
-        lowest, highest = prices.min(), prices.max()
-        if not lowest >= floor or (ceiling and highest > ceiling):
-            return False
-        if ceiling and highest > ratio * lowest:
-            far_cheaper = (prices * ratio < highest).sum()
-            if far_cheaper > (len(prices) - 1) // 2:
-                return False
-    return True
+def median_price(prices: Array) -> float:
+    """Of two middle prices, the lower counts."""
+    return float(np.sort(prices)[(len(prices) - 1) // 2])
+
+
+@kernel
+def _any_below(matrices: Array, column: int, limit: float) -> bool:
+    return bool((matrices[:, :, column] < limit).any())
+
+
+@kernel
+def _penalise(
+    scores: Array, matrices: Array, column: int, floor: float, ceiling: float, ratio: float
+) -> None:
+    for at in range(len(scores)):
+        prices = np.fmax(matrices[at, :, column], floor)
+        # The median takes a sort, and matters only where some price is far above another.
+        far = ratio * (median_price(prices) if prices.max() > ratio * prices.min() else np.inf)
+        for row, price in enumerate(prices):
+            if price > ceiling:
+                scores[at, row] -= np.log(price) - np.log(ceiling)
+            if price > far:
+                scores[at, row] -= _OUTLIER_ELASTICITY * (np.log(price) - np.log(far))

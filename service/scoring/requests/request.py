@@ -82,7 +82,7 @@ class RequestReader:
             for source in self.sources:
                 source.derive(search)
             known = search.logged
-        if self.prices and not self.prices.are_ordinary(matrix[None]):
+        if self.prices and self.prices.any_impossible(matrix[None]):
             warnings[:0] = impossible_prices(matrix, str(self.schema.price), self.prices)
         values = [list(map(place, offers)) for place in places]
         return ChoiceSet(ids, matrix, request.top_k, known, warnings[:MAX_WARNINGS], values)

@@ -22,8 +22,6 @@ class RequestWarning(Struct, frozen=True):
 
 def impossible_prices(matrix: Array, name: str, limits: PriceLimits) -> list[RequestWarning]:
     places = limits.impossible(matrix).nonzero()[0]
-    if not len(places):
-        return []
     everywhere = len(places) == len(matrix)
     effect = "prices are ignored" if everywhere else "the offer goes last, with no share"
     message = f"is {matrix[places[0], limits.column]:g}, unlike any price in training, so {effect}"
