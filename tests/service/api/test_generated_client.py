@@ -12,7 +12,9 @@ SEARCH = json.loads((Path(__file__).parents[3] / "examples" / "hotel.json").read
 
 
 def operation(document, path):
-    return import_module(f"generated.api.default.{document['paths'][path]['post']['operationId']}")
+    described = document["paths"][path]["post"]
+    (tag,) = described.get("tags", ["default"])
+    return import_module(f"generated.api.{tag}.{described['operationId']}")
 
 
 def test_it_ranks_and_sends_feedback(tmp_path, monkeypatch):

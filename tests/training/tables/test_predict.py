@@ -92,8 +92,8 @@ def test_datetimes_of_several_zones_are_read_by_their_own_clocks(release):
     ]
     found = load_choices(load_spec(spec_keys()), NEW.assign(check_in=zoned), labelled=False)
     expected = load_choices(load_spec(spec_keys()), NEW, labelled=False)
-    assert found.encode(release.schema).matrices(np.arange(30)) == pytest.approx(
-        expected.encode(release.schema).matrices(np.arange(30)), nan_ok=True
+    assert found.encode(release.schema).matrix(np.arange(30)) == pytest.approx(
+        expected.encode(release.schema).matrix(np.arange(30)), nan_ok=True
     )
 
 

@@ -100,6 +100,7 @@ def test_conversion_follows_prices_and_the_switch_earns_more(page, server):
     conversion = footer(visit(page, server, "stays"), "Chance of a booking")
     type_into(page, "price.amount of offer 2", 200)
     assert footer(page, "Chance of a booking") < conversion
+    type_into(page, "margin of offer 2", 5000)
     margin = footer(page, "Expected margin")
     page.locator("#goal").select_option("margin")
     assert footer(settled(page), "Expected margin") > margin

@@ -190,3 +190,20 @@ def test_a_wrong_history_is_refused(reader, example):
     uneven = row | {"action_type": CLICKOUT, "impressions": "1|2", "prices": "9"}
     with pytest.raises(InputError, match=r"history\[0\]: there are 2 impressions but 1 prices"):
         reader.convert(example | {"history": [uneven]})
+
+
+def test_a_spec_may_add_a_column_of_the_users_own(simulated, example, tmp_path):
+    folder = simulated[2]
+    table, spec = pd.read_parquet(folder / TABLE_FILE), load_spec(folder / "spec.toml")
+    table["promoted"] = (table[spec.data.choice] == 1) ^ (np.arange(len(table)) % 3 == 0)
+    keys = msgspec.to_builtins(spec)
+    keys["alternatives"]["numeric"].append("promoted")
+    choicerank.train(keys, data=table, store=tmp_path, models=["mnl"], progress=False)
+    ranker = choicerank.load("trivago", store=tmp_path)
+
+    def share(promoted):
+        first, *rest = (each | {"promoted": 0} for each in example["alternatives"])
+        ranked = ranker.rank(**example | {"alternatives": [first | {"promoted": promoted}, *rest]})
+        return next(each.probability for each in ranked if each.id == first["id"])
+
+    assert share(1) > share(0)
