@@ -12,7 +12,8 @@ from choicerank.service.scoring.engine.compiling import kernel
 from choicerank.service.scoring.engine.runtime import Array, Stage, load_stage
 
 _LEAVES = 32  # as many as a word has bits
-_ROWS = 32  # that are scored together
+_ROWS = 128  # that are scored together
+_LANES = 16  # of the widest vector
 _DE_BRUIJN = 0x077CB531  # times a single bit, its top five bits differ for each bit
 
 
@@ -67,15 +68,17 @@ def _score(
     bits = np.empty(_ROWS, np.uint32)
     for start in range(0, len(rows), _ROWS):
         count = min(_ROWS, len(rows) - start)
+        # LLVM would unroll a loop of constant length, and then fail to vectorise it.
+        width = (count + _LANES - 1) // _LANES * _LANES
         for row in range(count):
             for at in range(len(used)):
                 block[at, row] = rows[start + row, used[at]]
         first, totals = np.uint32(0), scores[start : start + count]
         for tree, end in enumerate(ends):
-            bits[:] = 0xFFFFFFFF
+            bits[:width] = 0xFFFFFFFF
             for node in range(first, end):
                 column, limit, mask = columns[node], limits[node], masks[node]
-                for row in range(_ROWS):
+                for row in range(width):
                     bits[row] &= mask if block[column, row] > limit else np.uint32(0xFFFFFFFF)
             for row in range(count):
                 lowest = bits[row] & -bits[row]
