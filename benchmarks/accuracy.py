@@ -170,7 +170,7 @@ def main() -> None:
         for seed in asked.seeds
         for dataset in asked.datasets
         for contender in ["default", PEER, *["published"] * asked.published]
-        if (dataset, contender) != ("mlba", PEER)
+        if dataset != "mlba" or (contender != PEER and seed == asked.seeds[0])
     ]
     asked.cache.mkdir(parents=True, exist_ok=True)
     left = [job for job in jobs if not (asked.cache / job.file).exists()]

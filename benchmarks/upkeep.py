@@ -29,7 +29,7 @@ from choicerank.training.simulate.shop import Shop
 from tests import site
 from tests.service.experiments.helpers import cli
 
-WEEK, SEARCHES_A_WEEK, RUNS = 7 * 86_400, 6000, 20
+WEEK, SEARCHES_A_WEEK, RUNS = 7 * 86_400, 6000, 10
 
 
 class Site:
@@ -64,7 +64,7 @@ def weeks(folder: Path, seed: int) -> None:
         live.serve(9 - week, tastes=site.OLD + min(1, week / 4) * (site.NEW - site.OLD))
         live.retrain()
     found["retrained weekly"] = live.divergence()
-    fresh, store = site.bookings(live.random, 5 * SEARCHES_A_WEEK // 2), folder / "fresh"
+    fresh, store = site.bookings(live.random, 5 * SEARCHES_A_WEEK // 2, site.NEW), folder / "fresh"
     choicerank.train(site.spec(), data=fresh, store=store, models=["mnl"], progress=False)
     found["fitted on the new tastes alone"] = site.divergence(
         choicerank.load("trips", store=store), site.NEW
@@ -93,12 +93,12 @@ def promotions(folder: Path, seed: int) -> None:
 def alarms(folder: Path, seed: int) -> None:
     live, raised = Site(folder, seed), 0
     release, _ = open_live(Store(live.store), "trips")
-    for run in range(5 * RUNS):
+    for run in range(10 * RUNS):
         live.events = folder / f"{run}.db"
         live.serve(0.5, 4000, booked=0.1)
         with closing(Database.existing(str(live.events))) as database:
             raised += bool(check_health(database, release, WEEK).findings)
-    print(f"`health` raised an alarm in {raised} of {5 * RUNS} runs of unchanged traffic.\n")
+    print(f"`health` raised an alarm in {raised} of {10 * RUNS} runs of unchanged traffic.\n")
 
 
 def interleaving(_: Path, seed: int) -> None:

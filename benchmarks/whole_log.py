@@ -62,7 +62,7 @@ def travellers(folder: Path, **options: Any) -> None:
         predicted = (
             plain.predict(strangers),
             personal.predict(strangers),
-            personal.predict(table)[is_late],
+            personal.predict(table).loc[strangers.index],
         )
         chosen = strangers.chosen == 1
         rows.append([name, *(f"{-np.log(p.probability[chosen]).mean():.3f}" for p in predicted)])
