@@ -112,7 +112,7 @@ def shop(folder: Path, **options: Any) -> None:
     ranker = choicerank.load("stays", store=raw.store)
     predicted = {"the raw log, with no edit": ranker.predict(raw.log, outcomes=raw.events)}
     for name, spec in {
-        "a hand-prepared table": _prepared_spec(items=True),
+        "a table prepared for it": _prepared_spec(items=True),
         "that table without item records": _prepared_spec(items=False),
         "that table with the hidden quality": _prepared_spec("hidden_quality", items=False),
     }.items():
