@@ -6,6 +6,7 @@ so of two writers one fails, and tries again on what the other wrote.
 
 import hashlib
 import os
+import random
 import re
 import shutil
 import tempfile
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 from zipfile import BadZipFile, ZipFile
 
 from choicerank.service.scoring.errors import InputError, ReleaseError
@@ -28,8 +30,13 @@ except ImportError:
 
 _OBJECT = re.compile(r"([A-Za-z0-9][\w-]{0,63})/(?:([1-9][0-9]*)\.zip|(\w+\.json))", re.ASCII)
 _SECONDS_BETWEEN_LOOKS = 2.0
-_LOST_THE_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
-_MOST_TRIES = 50
+_WORTH_ANOTHER_TRY = (
+    "PreconditionFailed",
+    "ConditionalRequestConflict",
+    "InternalError",
+    "SlowDown",
+)
+_MOST_TRIES, _LONGEST_PAUSE = 50, 0.2
 
 
 class BucketStore(Store):
@@ -98,17 +105,27 @@ class BucketStore(Store):
         for _ in range(_MOST_TRIES):
             self._look()
             key, content, tag = attempt()
-            condition = {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
             with self._reaching():
-                try:
-                    self._client.put_object(**self._address(key), Body=content, **condition)
-                except ClientError as error:
-                    if error.response["Error"].get("Code") in _LOST_THE_RACE:
-                        continue
-                    raise
-            self._look()
-            return key
-        raise ReleaseError(f"others kept changing {self}, so nothing was written")
+                is_written = self._put(key, content, tag)
+            if is_written:
+                self._look()
+                return key
+            time.sleep(random.uniform(0, _LONGEST_PAUSE))
+        raise ReleaseError(f"{self} stayed busy, so nothing was written")
+
+    def _put(self, key: str, content: bytes, replaced_tag: str | None) -> bool:
+        """A write can land and its answer be lost, so each one carries a mark to know it by."""
+        address, mark = self._address(key), {"write": uuid4().hex}
+        condition = {"IfMatch": replaced_tag} if replaced_tag else {"IfNoneMatch": "*"}
+        try:
+            self._client.put_object(**address, Body=content, Metadata=mark, **condition)
+        except ClientError as error:
+            if error.response["Error"].get("Code") not in _WORTH_ANOTHER_TRY:
+                raise
+            with suppress(ClientError):  # there may be no such object
+                return mark["write"] in self._client.head_object(**address)["Metadata"].values()
+            return False
+        return True
 
     def _look(self) -> None:
         self._looked_at, releases, files = time.monotonic(), dict[str, dict[int, str]](), {}

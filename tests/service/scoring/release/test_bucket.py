@@ -3,6 +3,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from botocore.exceptions import ClientError
 
 import choicerank
 from choicerank.service.experiments.live import changes
@@ -44,6 +45,22 @@ def test_writers_at_once_lose_nothing(url, tmp_path):
     assert set(read_live(open_store(url), "trip").policies) == set(names)
     assert "2, 3, 4." in cli("prune", "trip", "--keep", 2, "--store", url)
     assert open_store(url).versions("trip") == [1, 5, 6]
+
+
+@pytest.mark.parametrize("lands", [False, True])
+def test_a_write_that_meets_a_server_error_is_made_once(url, tmp_path, monkeypatch, lands):
+    store = open_store(url)
+    put = store._client.put_object
+
+    def fail_once(**arguments):
+        monkeypatch.setattr(store._client, "put_object", put)
+        if lands:
+            put(**arguments)
+        raise ClientError({"Error": {"Code": "InternalError"}}, "PutObject")
+
+    monkeypatch.setattr(store._client, "put_object", fail_once)
+    assert store.publish(publish(tmp_path / "draft"), "trip") == 1
+    assert open_store(url).versions("trip") == [1]
 
 
 def test_a_server_follows_the_bucket_and_outlasts_it(url, s3, tmp_path):
