@@ -17,20 +17,22 @@ from sklearn.model_selection import GroupKFold
 
 import choicerank
 from benchmarks.tables import SHARED_DATA, print_table
+from benchmarks.whole_log import prepared, prepared_spec, trained
 from choicerank.service.scoring.engine.runtime import Array
-from choicerank.training.simulate.shop import CANCELLED, Searches
+from choicerank.training.simulate.shop import CANCELLED, Searches, Shop
 from tests.shop import request_of, trained_shop
 
 NEW_SEARCHES = 3000
 STEP = 1.1
+MARGIN = {"maximize": "margin"}
 
 
 def shop_rows(searches: int, seed: int, models: list[str] | None) -> list[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
-        trained = trained_shop(Path(folder), searches, 20, shop_seed=seed, models=models)
-        ranker = choicerank.load("stays", store=trained.store)
-    new = trained.shop.searches(searches + np.arange(NEW_SEARCHES))
-    records, histories = list(new.records()), trained.histories()
+        site = trained_shop(Path(folder), searches, 20, shop_seed=seed, models=models)
+        ranker = choicerank.load("stays", store=site.store)
+    new = site.shop.searches(searches + np.arange(NEW_SEARCHES))
+    records, histories = list(new.records()), site.histories()
 
     def pages(factor: float = 1.0, **more: Any) -> tuple[Array, float]:
         orders, conversions = [], []
@@ -52,10 +54,7 @@ def shop_rows(searches: int, seed: int, models: list[str] | None) -> list[list[s
     truth = true_conversion(plain)
     elasticity = np.log(expected_dearer / expected) / np.log(STEP)
     true_elasticity = np.log(true_conversion(dearer, STEP) / truth) / np.log(STEP)
-    maximized = pages(policy={"maximize": "margin"})[0]
-    base, ours, best = (
-        _earnings(new, each).mean() for each in (plain, maximized, _best(new, maximized))
-    )
+    maximized = pages(policy=MARGIN)[0]
     return [
         ["mean conversion", f"{expected:.2%}", f"{truth:.2%}", f"{expected / truth - 1:+.1%}"],
         [
@@ -64,13 +63,33 @@ def shop_rows(searches: int, seed: int, models: list[str] | None) -> list[list[s
             f"{true_elasticity:.2f}",
             f"{elasticity / true_elasticity - 1:+.1%}",
         ],
-        [
-            "margin gained by `maximize`",
-            f"{ours / base - 1:+.1%}",
-            f"{best / base - 1:+.1%}",
-            f"{(ours - base) / (best - base):.0%} of it",
-        ],
+        ["margin gained by `maximize`", *_gains(new, plain, maximized)],
     ]
+
+
+def revealed_row(searches: int, seed: int, models: list[str] | None) -> list[str]:
+    """The model is given the quality and the tastes that the best order knows."""
+    shop = Shop(searches, 20, seed)
+    spec = prepared_spec("hidden_quality", "hidden_favourite", items=False)
+    del spec["data"]["user"]
+    with tempfile.TemporaryDirectory() as folder:
+        ranker = trained(spec, prepared(shop), Path(folder), models=models)
+    new = shop.searches(searches + np.arange(NEW_SEARCHES))
+    table = new.table().eval("is_loyal = chain == loyalty").eval("id = position - 1")
+    table = table.drop(columns="searched_at").astype(object).where(table.notna(), None)
+    bodies = [rows.to_dict("records") for _, rows in table.groupby("search_id")]
+    plain, maximized = (
+        np.array([[o.id for o in ranker.rank(rows, rows[0], policy=policy)] for rows in bodies])
+        for policy in (None, MARGIN)
+    )
+    return ["the same, with nothing hidden", *_gains(new, plain, maximized)]
+
+
+def _gains(searches: Searches, plain: Array, maximized: Array) -> list[str]:
+    orders = plain, maximized, _best(searches, maximized)
+    base, ours, best = (_earnings(searches, each).mean() for each in orders)
+    share = (ours - base) / (best - base)
+    return [f"{ours / base - 1:+.1%}", f"{best / base - 1:+.1%}", f"{share:.0%} of it"]
 
 
 def _earnings(searches: Searches, order: Array) -> Array:
@@ -151,7 +170,8 @@ def camera_row(seed: int) -> list[str]:
 
 def main(searches: int = 60_000, seed: int = 200, models: str = "") -> None:
     warnings.simplefilter("ignore")
-    rows = shop_rows(searches, seed, models.split(",") if models else None)
+    names = models.split(",") if models else None
+    rows = [*shop_rows(searches, seed, names), revealed_row(searches, seed, names)]
     print_table(["", "ours", "the truth", "gap"], [*rows, camera_row(seed)])
 
 

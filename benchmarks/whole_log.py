@@ -24,7 +24,7 @@ Spec = dict[str, Any]
 SEARCHES, OFFERS = 30_000, 10
 
 
-def _train(spec: Spec, table: pd.DataFrame, folder: Path, **options: Any) -> choicerank.Ranker:
+def trained(spec: Spec, table: pd.DataFrame, folder: Path, **options: Any) -> choicerank.Ranker:
     store = tempfile.mkdtemp(dir=folder)
     choicerank.train(spec, data=table, store=store, progress=False, **options)
     return choicerank.load(spec["task"], store=store)
@@ -55,9 +55,9 @@ def travellers(folder: Path, **options: Any) -> None:
     rows = []
     for name in "cracker", "camera":
         table, spec = _panel(name)
-        plain = _train(spec, table, folder, **options)
+        plain = trained(spec, table, folder, **options)
         with_user = spec | {"data": spec["data"] | {"user": "person"}}
-        personal, is_late = _train(with_user, table, folder, **options), table.time >= 0.75
+        personal, is_late = trained(with_user, table, folder, **options), table.time >= 0.75
         strangers = table[is_late].assign(person=table.groupby(["person", "task"]).ngroup())
         predicted = (
             plain.predict(strangers),
@@ -69,7 +69,7 @@ def travellers(folder: Path, **options: Any) -> None:
     print_table(["NLL", "trained with no history", "as a stranger", "with their history"], rows)
 
 
-def _prepared(shop: Shop) -> pd.DataFrame:
+def prepared(shop: Shop) -> pd.DataFrame:
     """What a team would make of the raw log: flat, joined, and with the match worked out."""
     parts, key = [], ["search_id", "hotel_id"]
     for block in shop.blocks():
@@ -84,7 +84,7 @@ def _prepared(shop: Shop) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def _prepared_spec(*more: str, items: bool) -> Spec:
+def prepared_spec(*more: str, items: bool) -> Spec:
     numeric = "price stars distance_km review_score free_cancellation rooms is_loyal"
     ids = {"set_id": "search_id", "alternative_id": "hotel_id", "user": "customer"}
     marks = {"choice": "booked", "clicks": "clicked", "position": "position"}
@@ -108,15 +108,15 @@ def _prepared_spec(*more: str, items: bool) -> Spec:
 
 def shop(folder: Path, **options: Any) -> None:
     raw = trained_shop(folder, SEARCHES, OFFERS, options["seed"], **options)
-    table = _prepared(Shop(SEARCHES, OFFERS, options["seed"]))
+    table = prepared(Shop(SEARCHES, OFFERS, options["seed"]))
     ranker = choicerank.load("stays", store=raw.store)
     predicted = {"the raw log, with no edit": ranker.predict(raw.log, outcomes=raw.events)}
     for name, spec in {
-        "a table prepared for it": _prepared_spec(items=True),
-        "that table without item records": _prepared_spec(items=False),
-        "that table with the hidden quality": _prepared_spec("hidden_quality", items=False),
+        "a table prepared for it": prepared_spec(items=True),
+        "that table without item records": prepared_spec(items=False),
+        "that table with the hidden quality": prepared_spec("hidden_quality", items=False),
     }.items():
-        predicted[name] = _train(spec, table, folder, **options).predict(table)
+        predicted[name] = trained(spec, table, folder, **options).predict(table)
     is_late = table.search_id.to_numpy() > 0.85 * SEARCHES  # all in the test period
     truth = table.true_probability.to_numpy()[is_late]
     rows = [
@@ -142,10 +142,10 @@ def expedia(folder: Path, **options: Any) -> None:
 
 
 def scale(folder: Path, seed: int, models: str | None) -> None:
-    (spec := folder / "spec.toml").write_text(tomli_w.dumps(_prepared_spec(items=True)))
+    (spec := folder / "spec.toml").write_text(tomli_w.dumps(prepared_spec(items=True)))
     rows, file = [], folder / "large.parquet"
     for count in 1_000_000, 10_000_000:
-        _prepared(Shop(count // OFFERS, OFFERS, seed)).to_parquet(file)
+        prepared(Shop(count // OFFERS, OFFERS, seed)).to_parquet(file)
         chosen = [f"--models={models}"] if models else []
         used = used_by("train", spec, "--data", file, "--store", folder / "store", *chosen)
         rows.append([f"{count:,}", *used.cells()])

@@ -16,7 +16,7 @@ from choicerank.service.scoring.release.store import Store
 from choicerank.service.scoring.requests.request import RequestReader
 from choicerank.training.dataset.choices import Choices
 from choicerank.training.dataset.split import MIN_UNITS, Split, Splitter
-from choicerank.training.export.release import Built, Fit, build_release
+from choicerank.training.export.release import Built, Fit, build_release, write_demand
 from choicerank.training.fit.lineup import SMALL_ROWS, Progress, fit_lineup
 from choicerank.training.metrics import Metrics
 from choicerank.training.options import Options
@@ -110,6 +110,9 @@ class Run:
             pooled = {name: np.concatenate([each[name] for each in found]) for name in found[0]}
             evidence = gather(built, self.choices, self.options, np.concatenate(tests), pooled)
             metrics = record(built, evidence)
+            if built.demand and len(test):
+                # Conversion moves with the season, so what is served learns from the latest too.
+                write_demand(fit.lineup.problem, self.choices, np.union1d(sets, test), draft)
             version = self.store.publish(draft, self.spec.task)
         shutil.rmtree(self.studies, ignore_errors=True)
         return TrainingResult(

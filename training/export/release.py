@@ -19,6 +19,7 @@ from choicerank.training.export.graphs import check_exports, export
 from choicerank.training.fit.demand import FittedDemand, can_fit_demand, fit_demand
 from choicerank.training.fit.lineup import Lineup
 from choicerank.training.fit.prices import fit_price_limits
+from choicerank.training.fit.problem import Problem
 from choicerank.training.objective import offsets_of
 from choicerank.training.options import Options
 from choicerank.training.predict import as_displayed
@@ -79,13 +80,21 @@ def build_release(fit: Fit, spec: Spec, choices: Choices, options: Options, fold
     )
     seal(folder, manifest)
     check_exports(lineup, folder)
-    demand, sets = None, choices.showing_demand(fit.sets)
-    if can_fit_demand(lineup.problem, sets):
-        default = Release(folder, runtime="onnx").model()
-        demand = fit_demand(lineup.problem, sets, default, choices.spec.data.unbooked_rate)
-        (folder / DEMAND_FILE).write_bytes(demand.demand.dump())
-        seal(folder, manifest)
+    demand = write_demand(lineup.problem, choices, fit.sets, folder)
     return Built(Release(folder), lineup, demand)
+
+
+def write_demand(
+    problem: Problem, choices: Choices, sets: Array, folder: Path
+) -> FittedDemand | None:
+    """Gives the release in `folder` a model of demand, if these sets show enough of it."""
+    if not can_fit_demand(problem, sets := choices.showing_demand(sets)):
+        return None
+    release = Release(folder, runtime="onnx")
+    fitted = fit_demand(problem, sets, release.model(), choices.spec.data.unbooked_rate)
+    (folder / DEMAND_FILE).write_bytes(fitted.demand.dump())
+    seal(folder, release.manifest)
+    return fitted
 
 
 def _profile(data: ChoiceSets, sets: Array) -> dict[str, tuple[float, ...]]:

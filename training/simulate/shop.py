@@ -96,10 +96,11 @@ class Shop:
         sensitivity = np.where(business, 1.0, 2.2)
         usual_price = CITY_RATES[pd.Index(CITIES).get_indexer(columns["city"].ravel())][:, None]
         nothing = np.where(business, 10.4, 10.6) - sensitivity * np.log(usual_price)
+        is_favourite = self._market.style[hotel] == self._favourite[customer]
         utility = (
             offers.utility
             + self._quality[hotel]
-            + 1.2 * (self._market.style[hotel] == self._favourite[customer])
+            + 1.2 * is_favourite
             + 1.0 * (self._chain[hotel] == loyalty)
             + 0.15 * rooms
         )
@@ -113,6 +114,7 @@ class Shop:
             "rooms": rooms,
             "margin": (columns["price"] * self._commission[hotel]).round(2),
             "hidden_quality": self._quality[hotel],
+            "hidden_favourite": is_favourite,
         }
         shown = np.argsort(-offers.old_score + rng.normal(0, 0.7, shape), axis=1)
         in_order = {
