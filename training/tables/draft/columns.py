@@ -90,7 +90,8 @@ def _counter(values: Array, rows: Grouping, shared: bool) -> str | None:
     if len(steps) >= 10 and (steps > 0).all():
         return "it only numbers the rows"
     restarts = (steps != 1) & (numbers[1:] == numbers.min())
-    if shared and (restarts | (steps == 1)).all() and (steps == 1).mean() > 0.45:
+    # A few questions may have gone unanswered.
+    if shared and (restarts | (steps == 1)).mean() > 0.9 and (steps == 1).mean() > 0.45:
         return "it only numbers each person's questions"
     return None
 

@@ -8,6 +8,7 @@ from choicerank.training.tables.draft.layout import Layout, toml_value
 from choicerank.training.tables.draft.profile import Profile, Sets
 
 _DESIGNED_SIZE = 6  # up to this, a survey may show each level of an attribute once in every set
+_FEWEST_NUMBERED = 10  # with fewer values, a file may only be sorted by a feature
 
 
 def add_roles_within_sets(layout: Layout, sets: Sets, columns: list[Profile]) -> None:
@@ -35,7 +36,15 @@ def add_roles_of_sets(layout: Layout, columns: list[Profile], set_count: int) ->
     parts = keys.get("set_id") if isinstance(keys.get("set_id"), list) else []
     likely = [each for each in people if names.is_person(each.name)]
     likely += [each for each in people if each.name == parts[0]] if parts else []
+    numbered = [each for each in people if _counts_up_in_runs(each)]
     moments = [c.name for c in columns if names.is_moment(c.name) and c.complete and _is_time(c)]
+    if numbered and not (likely or moments):
+        likely = numbered[:1]
+        if not likely[0].name.casefold().endswith("id"):
+            layout.questions["group"] = (
+                f"Does {likely[0].name} number the people who chose? If not, delete this line, "
+                "and list it as a feature."
+            )
     if moments and likely:
         keys |= {"user": likely[0].name, "time": moments[0]}
     elif likely and likely[0].complete:
@@ -90,6 +99,13 @@ def _none_among(ids: Profile, columns: list[Profile], layout: Layout) -> str | N
 def _repeats_like_people(column: Profile, set_count: int) -> bool:
     is_label = column.is_text or column.counts is not None
     return is_label and MIN_GROUPS <= column.distinct < set_count
+
+
+def _counts_up_in_runs(column: Profile) -> bool:
+    """1, 1, 1, 2, 2, 3, as a panel numbers its people."""
+    if column.counts is None or not column.complete or column.distinct < _FEWEST_NUMBERED:
+        return False
+    return bool(column.counts[0] <= 1 and np.isin(np.diff(column.counts), (0, 1)).all())
 
 
 def _is_time(column: Profile) -> bool:

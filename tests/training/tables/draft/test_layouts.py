@@ -167,6 +167,14 @@ def test_roles_of_a_survey(draft):
     assert_reads_as_the_plain_table(path)
 
 
+@pytest.mark.parametrize(("name", "group"), [("hid", "hid"), ("wave", "TO DO")])
+def test_people_are_found_by_their_numbering_though_one_skips_a_question(draft, name, group):
+    frame = LONG.assign(**{name: PERSON + 1}, q=QUESTION + 1)
+    found = keys(draft(frame[frame.obs != 8]))
+    assert found["data"]["group"] == group
+    assert "context" not in found
+
+
 @pytest.mark.parametrize(
     "frame", [LONG.assign(alt=NUMBER), wide("{}_{}", "123").assign(choice=PICKED)]
 )
