@@ -11,7 +11,7 @@ from choicerank.service.scoring.decisions.policy import Policy
 from choicerank.service.scoring.errors import LimitError
 from choicerank.service.scoring.release.schema import Feature, Schema
 from choicerank.service.scoring.requests.flattening import Flattener
-from choicerank.service.scoring.requests.parsing import decoded, parse_json, to_json
+from choicerank.service.scoring.requests.parsing import decoded, rewritten
 from choicerank.service.scoring.requests.spelling import Spelling
 
 _TYPES: dict[str, Any] = {
@@ -86,8 +86,7 @@ class Decoder:
         if not self._flattener:
             return body
         self._check_size(len(decoded(_decode_outline, body).alternatives))
-        self._flattener.flatten(request := parse_json(body))
-        return to_json(request)
+        return rewritten(body, self._flattener.flatten)
 
     def _decode_leniently(self, body: bytes) -> Any:
         """Unknown fields are ignored, unless one is nearly the name of an absent feature."""

@@ -42,8 +42,9 @@ def _add_fields(record: Any, readers: dict[str, FieldReader], part: str, at: int
     if type(record) is not dict:
         return
     try:
-        values = [(name, read(record)) for name, read in readers.items()]
+        record |= {
+            name: value for name, read in readers.items() if (value := read(record)) is not None
+        }
     except WrongShape as error:
         place = part if at < 0 else f"{part}[{at}]"
         raise InputError(error.cause, f"{place}.{error.field}") from None
-    record.update(each for each in values if each[1] is not None)

@@ -37,6 +37,16 @@ def parse_json(body: bytes) -> Any:
     return decoded(_PARSE, body)
 
 
+def rewritten(body: bytes, change: Callable[[Any], None]) -> bytes:
+    """After a change in place. Only JSON with NaN or an overflow needs the slower functions."""
+    try:
+        change(parsed := msgspec.json.decode(body))
+        return _ENCODE(parsed)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        change(parsed := parse_json(body))
+        return to_json(parsed)
+
+
 def decoded(decode: Callable[[bytes], Any], body: bytes) -> Any:
     """The result of a msgspec decoder, or an error that names the field."""
     try:

@@ -1,10 +1,12 @@
 """Fields of nested records: reached by a dotted name, or computed by a JMESPath expression."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jmespath
 from jmespath.exceptions import JMESPathError, JMESPathTypeError
+from jmespath.visitor import TreeInterpreter
 
 from choicerank.service.scoring.errors import InputError
 
@@ -27,16 +29,17 @@ def field_reader(name: str, expression: str | None = None) -> FieldReader:
 
 
 def _dotted(name: str) -> FieldReader:
-    steps = name.split(".")
+    parts = name.split(".")
+    steps = [(part, ".".join(parts[:depth])) for depth, part in enumerate(parts)]
 
     def read(record: Record) -> Any:
         if name in record:
             return record[name]
         value: Any = record
-        for depth, step in enumerate(steps):
+        for step, parent in steps:
             if type(value) is not dict:
                 found = _JSON_TYPES.get(type(value), "a number")
-                raise WrongShape(".".join(steps[:depth]), f"expected an object, got {found}")
+                raise WrongShape(parent, f"expected an object, got {found}")
             if (value := value.get(step)) is None:
                 break
         return value
@@ -46,7 +49,8 @@ def _dotted(name: str) -> FieldReader:
 
 def _computed(name: str, expression: str) -> FieldReader:
     try:
-        search = jmespath.compile(expression).search
+        # `search` would build an interpreter for each offer, which costs as much as running it.
+        search = partial(TreeInterpreter().visit, jmespath.compile(expression).parsed)
     except (JMESPathError, RecursionError) as error:
         cause = str(error).splitlines()[0].rstrip(":")
         raise InputError(f"is not JMESPath: {cause}", f"alternatives.computed.{name}") from None
