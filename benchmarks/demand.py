@@ -22,7 +22,7 @@ from choicerank.service.scoring.engine.runtime import Array
 from choicerank.training.simulate.shop import CANCELLED, Searches, Shop
 from tests.shop import request_of, trained_shop
 
-NEW_SEARCHES = 3000
+NEW_SEARCHES, CAMERA_SPLITS = 3000, 10
 STEP = 1.1
 MARGIN = {"maximize": "margin"}
 
@@ -113,6 +113,13 @@ def _best(searches: Searches, order: Array) -> Array:
 
 
 def camera_row(seed: int) -> list[str]:
+    mine, peer = np.mean([_camera_losses(seed + at) for at in range(CAMERA_SPLITS)], 0)
+    gap = f"{mine / peer - 1:+.1%}"
+    return ['`camera`: log loss of "none"', f"{mine:.4f}", f"{peer:.4f} (LightGBM)", gap]
+
+
+def _camera_losses(seed: int) -> tuple[float, float]:
+    """Ours and the peer's, on a quarter of the people."""
     table = pd.read_csv(SHARED_DATA / "camera.csv.gz")
     is_test = table.person.isin(np.random.default_rng(seed).permutation(table.person.unique())[:83])
     numeric = list(table.columns[3:-1])
@@ -156,16 +163,8 @@ def camera_row(seed: int) -> list[str]:
         bags.append(
             (np.min(found["valid binary_logloss-mean"]), np.mean(bag.predict(design[tested]), 0))
         )
-    mine, peer = (
-        log_loss(none[tested], ours),
-        log_loss(none[tested], min(bags, key=lambda b: b[0])[1]),
-    )
-    return [
-        '`camera`: log loss of "none"',
-        f"{mine:.4f}",
-        f"{peer:.4f} (LightGBM)",
-        f"{mine / peer - 1:+.1%}",
-    ]
+    peer = min(bags, key=lambda bag: bag[0])[1]
+    return log_loss(none[tested], ours), log_loss(none[tested], peer)
 
 
 def main(searches: int = 60_000, seed: int = 200, models: str = "") -> None:
