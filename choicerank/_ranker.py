@@ -108,8 +108,8 @@ class Ranker:
         scored = self._model.score(choices.matrix)
         page = self._arranger.under(rules, choices, scored, is_stored=isinstance(sent, str))
         ranking = Ranking(page.ranking(choices.ids))
-        ranking.conversion, ranking.warnings = page.conversion, choices.warnings
-        for each in choices.warnings:
+        ranking.conversion, ranking.warnings = page.conversion, [*page.warnings, *choices.warnings]
+        for each in ranking.warnings:
             warnings.warn(f"{each.field}: {each.message}", stacklevel=2)
         return ranking
 

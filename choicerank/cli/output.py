@@ -37,7 +37,10 @@ def print_models(entries: "list[Entry]") -> None:
             metrics = (f"{entry.metrics[m]:.3f}" if m in entry.metrics else "–" for m in shown)
             name, day = f"{entry.model}@{entry.version}", str(entry.created)[:10]
             table.add_row(entry.task, name, day, *metrics, ", ".join(entry.roles))
-    _print(table, *(entry.error for entry in entries if entry.error))
+    notes = [entry.error for entry in entries if entry.error]
+    if len({(each.task, each.version) for each in entries}) > len({each.task for each in entries}):
+        notes.append("Each release has its own test sets. Compare two with `evaluate --against`.")
+    _print(table, *notes)
 
 
 def print_report(report: "Report | Preference") -> None:

@@ -10,7 +10,7 @@ class InputError(ChoiceRankError, ValueError):
 
     def __init__(self, message: str, field: str | None = None) -> None:
         super().__init__(f"{field}: {message}" if field else message)
-        self.field = field
+        self.cause, self.field = message, field
 
 
 class LimitError(InputError):

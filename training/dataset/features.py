@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.release.schema import Feature, Summary
 from choicerank.service.scoring.requests.encoding import column_encoder, id_text
+from choicerank.service.scoring.requests.numbers import MINUTES
 from choicerank.training.tables.column import Coded, Column, compact
 
 Values: TypeAlias = Array | Coded
@@ -28,7 +29,9 @@ def read_values(column: Column, feature: Feature) -> Values:
     if feature.kind == "item":
         codes, ids = column.ids()
         return Coded(codes, np.array([id_text(each) for each in ids.tolist()], object))
-    return column.days() if feature.kind == "date" else column.numbers()
+    if feature.kind == "date":
+        return column.days()
+    return column.minutes() if feature.unit == MINUTES else column.numbers()
 
 
 def absent_values(feature: Feature, size: int) -> Values:

@@ -12,6 +12,7 @@ from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.release.schema import Kind
 from choicerank.service.scoring.requests.encoding import SECONDS_A_DAY, id_text, level_of, levels_in
+from choicerank.service.scoring.requests.numbers import minutes_of
 from choicerank.training.tables.notation import Notation, Unreadable, apparent_kind
 
 ITEM_MARK = "\ue000"  # parts the items of a stored array, which may hold any visible character
@@ -70,6 +71,19 @@ class Column:
         if numbers.dtype.kind == "f":
             self.refuse(np.isinf(numbers), "but a number must be finite")
         return compact(numbers)
+
+    def minutes(self) -> Array:
+        """As `numbers`, where a cell may also be a duration or a time of day."""
+        if _is_number(self.cells.type):
+            return self.numbers()
+        return compact(self._parsed(self.notation.minutes))
+
+    def holds_minutes(self) -> bool:
+        """Whether nine cells in ten are durations or times of day."""
+        if self.kind() != "categorical":
+            return False
+        texts = _texts(self.cells.drop_null()[:1000].combine_chunks()).drop_null().to_pylist()
+        return sum(minutes_of(text) is not None for text in texts) > 0.9 * len(texts)
 
     def days(self) -> Array:
         """Days since 1970 by the clock as written, NaN where missing."""

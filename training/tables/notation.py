@@ -15,6 +15,7 @@ from pandas.tseries.api import guess_datetime_format
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.release.schema import Kind
 from choicerank.service.scoring.requests.encoding import SECONDS_A_DAY, days_of
+from choicerank.service.scoring.requests.numbers import minutes_of
 from choicerank.training.spec import Dialect
 
 # Only in a column of numbers or dates: among categories, NA may be an airline.
@@ -80,6 +81,11 @@ class Notation:
             "which is not a number" + (f" with the decimal mark {stated!r}" if stated else ""),
             "which may have a decimal or a thousands mark: " + how_to_state("decimal", ".", ","),
         )
+
+    def minutes(self, texts: pa.Array) -> Array:
+        spelt = np.array([text and minutes_of(text) for text in texts.to_pylist()], np.float64)
+        is_plain = np.isnan(spelt)
+        return np.where(is_plain, self.numbers(pc.if_else(is_plain, texts, None)), spelt)
 
     def days(self, texts: pa.Array) -> Array:
         texts = _without_gaps(texts)

@@ -113,8 +113,8 @@ def _for_task(path: str, operation: Json, live: LiveTask, schemas: Json) -> Json
 def _real_answer(path: str, live: LiveTask, body: bytes) -> Json:
     scorer = live.default
     if path == "/explain":
-        return dict(msgspec.json.decode(explained(scorer, body, Question.model_validate({}))))
-    answer: Json = msgspec.json.decode(compared([scorer], body, live.state))
+        return dict(msgspec.json.decode(explained(scorer, body, None, Question.model_validate({}))))
+    answer: Json = msgspec.json.decode(compared([scorer], body, None, live.state))
     if path == "/compare":
         return answer
     labels = {"request_id": "5f0c9a", "task": live.name, "variant": None, "policy": None}

@@ -7,13 +7,13 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from choicerank.service.api.registry.registry import Tasks
+from choicerank.service.api.registry.registry import LiveTask, Tasks
 from choicerank.service.api.registry.scorers import ModelScorer
 from choicerank.service.api.routes.bodies import json_body
+from choicerank.service.api.routes.history import remembered
 from choicerank.service.experiments.live.state import Live
 from choicerank.service.scoring.decisions import explain as why
 from choicerank.service.scoring.decisions.policy import policy_in
-from choicerank.service.scoring.requests.parsing import parse_json
 
 MAX_MODELS = 16
 
@@ -80,7 +80,8 @@ async def compare(
     """One search through several models: each one's ranking, network time and solver time."""
     live, body = tasks.get(task), await request.body()
     chosen = [await tasks.pick(live, name) for name in asked.models or live.models]
-    answer = await request.app.state.insight_lane.run(compared, chosen, body, live.state)
+    history = _history(live, request, body)
+    answer = await request.app.state.insight_lane.run(compared, chosen, body, history, live.state)
     return Response(answer, media_type="application/json")
 
 
@@ -91,16 +92,25 @@ async def explain(
     """For each offer: what its features do, its elasticities, and where its share would go."""
     live, body = tasks.get(task), await request.body()
     scorer = await tasks.pick(live, question.model or request.headers.get("x-model"))
-    answer = await request.app.state.insight_lane.run(explained, scorer, body, question)
+    history = _history(live, request, body)
+    answer = await request.app.state.insight_lane.run(explained, scorer, body, history, question)
     return Response(answer, headers={"X-Model": scorer.name}, media_type="application/json")
 
 
-def compared(chosen: Sequence[ModelScorer], body: bytes, state: Live) -> bytes:
+def _history(live: LiveTask, request: Request, body: bytes) -> bytes | None:
+    user_id = dict(request.headers.raw).get(b"x-user-id")
+    return remembered(request.app.state.events, live, user_id, body) if user_id else None
+
+
+def compared(
+    chosen: Sequence[ModelScorer], body: bytes, history: bytes | None, state: Live
+) -> bytes:
     sent = policy_in(body)
     policy = state.policy(sent) if isinstance(sent, str) else sent
     # Each release reads the search by its own schema.
     readers = {scorer.version: scorer.reader for scorer in chosen}
-    choices = {at: each.read(body, policy.fields if policy else ()) for at, each in readers.items()}
+    fields = policy.fields if policy else ()
+    choices = {at: each.read(body, fields, history) for at, each in readers.items()}
     results = [
         {"model": scorer.name, "version": scorer.version} | result
         for scorer in chosen
@@ -110,13 +120,12 @@ def compared(chosen: Sequence[ModelScorer], body: bytes, state: Live) -> bytes:
     return msgspec.json.encode({"task": chosen[0].task, "results": results, "warnings": warnings})
 
 
-def explained(scorer: ModelScorer, body: bytes, question: Question) -> bytes:
-    scorer.reader.read(body)  # refuses a bad or oversized search before it fills the memory
+def explained(scorer: ModelScorer, body: bytes, history: bytes | None, question: Question) -> bytes:
     answer = why.explain(
         scorer.model,
         scorer.release.schema,
         scorer.reader,
-        parse_json(body),
+        scorer.reader.flat(body, history),
         feature=question.feature,
         step=question.step,
         ids=question.ids,

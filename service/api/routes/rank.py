@@ -9,9 +9,10 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 from starlette.exceptions import HTTPException
 
-from choicerank.service.api.metrics import HISTORIES, REFUSALS, size_band
+from choicerank.service.api.metrics import REFUSALS, size_band
 from choicerank.service.api.registry.registry import LiveTask, Registry
 from choicerank.service.api.registry.scorers import Scorer
+from choicerank.service.api.routes.history import remembered
 from choicerank.service.api.scheduling.queues import Lane
 from choicerank.service.api.scheduling.shadows import Shadows
 from choicerank.service.api.settings import Settings
@@ -24,7 +25,7 @@ from choicerank.service.scoring.decisions.rules import Rules
 from choicerank.service.scoring.engine.model import Scored
 from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.requests.request import ChoiceSet
-from choicerank.service.scoring.requests.warnings import RequestWarning
+from choicerank.service.scoring.requests.warnings import MAX_WARNINGS, RequestWarning
 
 if TYPE_CHECKING:
     from choicerank.service.experiments.events.log import EventLog
@@ -106,7 +107,7 @@ class Ranker:
         exchange.scorer = scorer
 
         body = await exchange.read()
-        history = self._history(live, user_id, body) if user_id and live.remembers else None
+        history = remembered(self._events, live, user_id, body) if user_id else None
         try:
             if placement and live.is_interleaving:
                 made = await self._interleaved(live, body, history)
@@ -185,7 +186,7 @@ class Ranker:
             policy=name or policy,
             conversion=UNSET if page.conversion is None else page.conversion,
             ranking=page.ranking(choices.ids),
-            warnings=list(choices.warnings) or UNSET,
+            warnings=[*page.warnings, *choices.warnings][:MAX_WARNINGS] or UNSET,
         )
         content = _encode(answer)
         scorer.drift.add(choices.matrix)
@@ -193,15 +194,6 @@ class Ranker:
             perf_counter() - exchange.started
         )
         await exchange.respond(200, [_JSON, (b"content-length", b"%d" % len(content))], content)
-
-    def _history(self, live: LiveTask, user_id: bytes, body: bytes) -> bytes | None:
-        """What the service remembers of the user, unless the request brings a history."""
-        if not self._events or b'"history"' in body:
-            return None
-        history = self._events.history(live.name, user_id)
-        outcome = "unavailable" if history is None else "found" if history else "stranger"
-        HISTORIES.labels(live.name, outcome).inc()
-        return history
 
     def _count_refusal(self, scorer: Scorer, error: InputError) -> None:
         name = _PLACE.sub("", error.field or "")

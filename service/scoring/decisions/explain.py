@@ -4,7 +4,6 @@ Nothing here looks inside a model, so trees, networks and blends are explained a
 """
 
 from collections.abc import Iterable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -19,7 +18,7 @@ from choicerank.service.scoring.engine.model import PROBABILITY_FLOOR, Model, Sc
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError, LimitError
 from choicerank.service.scoring.release.schema import Schema
-from choicerank.service.scoring.requests.flattening import Flattener
+from choicerank.service.scoring.requests.parsing import to_json
 from choicerank.service.scoring.requests.request import ChoiceSet, RequestReader
 
 NOTE = (
@@ -84,7 +83,9 @@ def explain(
     `schema` is the release's; the reader's lacks the features that it derives from a history.
     By default `feature` is the price, and `ids` the request's `top_k` likeliest offers, or all.
     """
-    choices, fields = reader.convert(request), _numeric_fields(reader.schema)
+    request = reader.flat(to_json(request))
+    choices = reader.convert(request)
+    fields = [each.name for each in reader.schema.alternatives if each.kind == "numeric"]
     feature = schema.price if feature is None else feature
     if feature is not None and feature not in fields:
         known = ", ".join(fields) or "none"
@@ -108,7 +109,6 @@ def explain(
     shares = _finite(scored.probabilities)
     if subjects is None:
         subjects = np.argsort(-shares, kind="stable")[:wanted].tolist()
-    Flattener(reader.schema).flatten(request := deepcopy(request))
     probe = _Probe(model, schema, reader, request, choices.ids, choices.matrix, shares)
     return {
         "model": model.name,
@@ -234,10 +234,6 @@ def _work(model: Model, schema: Schema, size: int, request_bytes: int) -> float:
     a_row = sum(1 + size / 50 * each.compares_pairs for each in model.parts())
     scoring = size * (a_row + schema.width / 100)
     return (len(schema.alternatives) + 3) * scoring + 3 * request_bytes / 100
-
-
-def _numeric_fields(schema: Schema) -> list[str]:
-    return [f.name for f in schema.alternatives if f.kind == "numeric" and not f.expression]
 
 
 def _rows_of(ids: Sequence[str | int], choices: ChoiceSet) -> list[int]:

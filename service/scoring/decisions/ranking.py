@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -14,8 +14,8 @@ from choicerank.service.scoring.engine.compiling import kernel
 from choicerank.service.scoring.engine.demand import Demand, attention, inclusive_value, pull_at
 from choicerank.service.scoring.engine.model import Model, Scored
 from choicerank.service.scoring.engine.runtime import Array
-from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.requests.request import ChoiceSet
+from choicerank.service.scoring.requests.warnings import RequestWarning
 
 _FIXED_CONVERSION = Response(0.0, 0.0)
 
@@ -39,6 +39,7 @@ class Page(NamedTuple):
     probabilities: Array  # by row
     conversion: float | None = None
     booking_probabilities: Array | None = None  # by place
+    warnings: Sequence[RequestWarning] = ()  # of a stored policy
 
     def ranking(self, ids: Sequence[str | int]) -> list[Ranked]:
         shown = map(ids.__getitem__, self.order.tolist())
@@ -93,8 +94,8 @@ class Arranger:
         if policy is None:
             return self.page(scored, choices.top_k)
         rules = Rules(policy, choices, is_stored=is_stored)
-        values = _numbers(policy.maximize, choices.fields[-1]) if policy.maximize else None
-        return self.page(scored, choices.top_k, rules=rules, values=values)
+        page = self.page(scored, choices.top_k, rules=rules, values=rules.values)
+        return page._replace(warnings=rules.warnings) if rules.warnings else page
 
 
 def _response(demand: Demand, terms: Array, probabilities: Array, plain: Array) -> Response:
@@ -125,16 +126,3 @@ def _bookings(
     for place, row in enumerate(order):
         by_place[place] = conversion * pull_at(pull, place) * probabilities[row] / drawn
     return conversion, by_place
-
-
-def _numbers(name: str, values: list[Any]) -> Array:
-    if set(map(type, values)) <= {int, float, bool}:
-        try:
-            return np.array(values, float)
-        except OverflowError:
-            raise InputError(
-                f"{name} holds a number that is too large", "policy.maximize"
-            ) from None
-    at = next(at for at, each in enumerate(values) if type(each) not in (int, float, bool))
-    cause = "missing" if values[at] is None else "expected a number"
-    raise InputError(f"{cause}, which policy.maximize needs", f"alternatives[{at}].{name}")

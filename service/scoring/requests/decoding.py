@@ -8,7 +8,7 @@ from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
 from choicerank.service.scoring.decisions.policy import Policy
-from choicerank.service.scoring.errors import LimitError
+from choicerank.service.scoring.errors import InputError, LimitError
 from choicerank.service.scoring.release.schema import Feature, Schema
 from choicerank.service.scoring.requests.flattening import Flattener
 from choicerank.service.scoring.requests.parsing import decoded, rewritten
@@ -55,17 +55,22 @@ class _Keys(Struct):
 class Decoder:
     """The fields of a decoded record are in the schema's order, after an offer's id.
 
-    `history` has the type of that field, exact or lenient, if a request may carry it.
+    `history` has the type of that field, exact or lenient, if a request may carry it. `extra` are
+    further fields of an offer, which come last and need not be there.
     """
 
-    def __init__(self, schema: Schema, history: dict[bool, Any] | None, most: int) -> None:
-        self.request_type = _request_type(schema, history, exact=False)
+    def __init__(
+        self, schema: Schema, history: dict[bool, Any] | None, most: int, extra: Schema
+    ) -> None:
+        whole = schema.extended(extra)
+        self.request_type = _request_type(whole, history, exact=False)
         self._decode = msgspec.json.Decoder(self.request_type).decode
         self._decode_exactly = msgspec.json.Decoder(
-            _request_type(schema, history, exact=True)
+            _request_type(whole, history, exact=True)
         ).decode
         self._most = most
-        self._flattener = Flattener(schema)
+        self._flattener = Flattener(schema, extra)
+        self._expressions = {f.name: f.expression for f in schema.alternatives if f.expression}
         self._has_optional = any(feature.optional for feature in schema.features)
         self._request_spelling = Spelling(self.request_type.__struct_fields__)
         self._context_spelling = Spelling(each.name for each in schema.context)
@@ -76,7 +81,7 @@ class Decoder:
         try:
             request: Any = self._decode_exactly(body)
         except (ValueError, RecursionError):
-            request = decoded(self._decode_leniently, self._flat(body))
+            request = self._decode_flattened(self._flat(body))
             self._check_size(len(request.alternatives))
             return request, request
         self._check_size(len(request.alternatives))
@@ -87,6 +92,15 @@ class Decoder:
             return body
         self._check_size(len(decoded(_decode_outline, body).alternatives))
         return rewritten(body, self._flattener.flatten)
+
+    def _decode_flattened(self, body: bytes) -> Any:
+        """A caller knows a computed field by its path, and not by its name."""
+        try:
+            return decoded(self._decode_leniently, body)
+        except InputError as error:
+            if expression := self._expressions.get((error.field or "").partition(".")[2]):
+                raise InputError(f"{error.cause}, at {expression}", error.field) from None
+            raise
 
     def _decode_leniently(self, body: bytes) -> Any:
         """Unknown fields are ignored, unless one is nearly the name of an absent feature."""

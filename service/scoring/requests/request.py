@@ -1,12 +1,13 @@
 """A request to a choice set: decoded, encoded as a matrix, and completed by the sources."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 from msgspec.structs import astuple, replace
 
 from choicerank.service.scoring.engine.prices import PriceLimits
@@ -26,6 +27,7 @@ from choicerank.service.scoring.sources.base import Search, Source
 MAX_ALTERNATIVES = 2000
 
 _ID = itemgetter(0)
+_PATH = re.compile(r"[A-Za-z_]\w*(\[\d{1,3}\]|\.[A-Za-z_]\w*)*", re.ASCII)
 _POLICIES_KEPT = 64  # each set of fields that a policy names has a decoder of its own
 
 
@@ -67,9 +69,9 @@ class RequestReader:
 
         `remembered` are the items of a `history`, for a request that has none of its own.
         """
-        if remembered and self._remembers and body.rstrip().endswith(b"}"):
+        if remembered and (longer := self._with_history(body, remembered)):
             with suppress(InputError):  # they may be of another release's fields
-                return self.read(b'%b,"history":[%b]}' % (body.rstrip()[:-1], remembered), fields)
+                return self.read(longer, fields)
         decoder, places = self._decoder_with(fields)
         request, known = decoder.decode(body)
         offers = list(map(astuple, request.alternatives))
@@ -87,6 +89,18 @@ class RequestReader:
         values = [list(map(place, offers)) for place in places]
         return ChoiceSet(ids, matrix, request.top_k, known, warnings[:MAX_WARNINGS], values)
 
+    def flat(self, body: bytes, remembered: bytes | None = None) -> Any:
+        """As Python objects with the release's fields alone, so that any of them can be edited."""
+        if remembered and (longer := self._with_history(body, remembered)):
+            with suppress(InputError):
+                return self.flat(longer)
+        _, known = self._decoder_with(())[0].decode(body)
+        return json.decode(json.encode(known))
+
+    def _with_history(self, body: bytes, items: bytes) -> bytes | None:
+        fits = self._remembers and (body := body.rstrip()).endswith(b"}")
+        return b'%b,"history":[%b]}' % (body[:-1], items) if fits else None
+
     def convert(self, request: Any) -> ChoiceSet:
         """From Python objects."""
         return self.read(to_json(request))
@@ -94,12 +108,17 @@ class RequestReader:
     def _new_decoder(self, fields: tuple[str, ...]) -> tuple[Decoder, list[itemgetter]]:
         names = ["id", *(each.name for each in self._rows.alternatives)]
         extra = [name for name in dict.fromkeys(fields) if name not in names]
-        features = tuple(Feature(name=name, kind="categorical", optional=True) for name in extra)
         source = self.history_source
         history = {e: source.history_type(exact=e) for e in (True, False)} if source else None
-        rows = self._rows.extended(Schema(alternatives=features))
-        decoder = Decoder(rows, history, self.max_alternatives)
+        for_policy = Schema(alternatives=tuple(map(_policy_field, extra)))
+        decoder = Decoder(self._rows, history, self.max_alternatives, for_policy)
         return decoder, [itemgetter((names + extra).index(name)) for name in fields]
+
+
+def _policy_field(name: str) -> Feature:
+    """Only a plain path is taken as JMESPath, since a caller's own expression could run long."""
+    path = name if "[" in name and _PATH.fullmatch(name) else None
+    return Feature(name=name, kind="categorical", optional=True, expression=path)
 
 
 def _duplicate(ids: Sequence[str | int]) -> InputError:

@@ -144,6 +144,12 @@ def test_the_service_remembers_imports_and_forgets(shop, predicted, target, tmp_
         assert "remembers 0 more" in cli("users", "import", spec, "--events", target)
         becomes(predicted(record))
         assert predicted(record) != pytest.approx(stranger, abs=1e-3)
+        asked = {"json": body, "headers": user}
+        explained = other.client.post("/explain/stays", **asked).json()
+        compared = other.client.post("/compare/stays", **asked).json()["results"]
+        for answer in explained, *(r for r in compared if r["model"] == explained["model"]):
+            found = {each["id"]: each["probability"] for each in answer["ranking"]}
+            assert found == pytest.approx(predicted(record), abs=1e-6)
 
         offer, answer = (
             record["offers"][3],

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from choicerank.service.scoring.engine.runtime import Array
 from choicerank.service.scoring.errors import InputError
 from choicerank.service.scoring.release.schema import Feature
+from choicerank.service.scoring.requests.numbers import MINUTES
 from choicerank.training.dataset.features import Values, fitted, gaps, read_values
 from choicerank.training.dataset.grouping import Grouping
 from choicerank.training.spec.checks import UNFIT_IN_A_NAME
@@ -54,14 +55,14 @@ def describe(name: str, rows: Grouping, *, own: bool, is_computed: bool) -> Desc
         whole = not np.nan_to_num(values % 1).any()
         if whole and not own and (why := _counter(values, rows, shared)):
             return why
-        is_code = is_id or (names.is_code(name) and len(np.unique(values)) > 2)
+        is_code = is_id or (names.is_code(name) and not feature.unit and len(np.unique(values)) > 2)
         if whole and is_code:
             feature = replace(feature, kind="categorical")
         else:
             period = (
                 names.period(name, float(np.nanmax(values))) if np.nanmin(values) >= 0 else None
             )
-            feature = replace(feature, period=period, unit=names.unit(name))
+            feature = replace(feature, period=period, unit=feature.unit or names.unit(name))
     if feature.kind != "categorical":
         return Described(feature, shared)
     levels = column.levels()
@@ -113,6 +114,8 @@ def _unfit_name(name: str) -> str | None:
 
 
 def _typed(name: str, column: Column) -> Feature:
+    if column.holds_minutes():
+        return Feature(name=name, kind="numeric", unit=MINUTES)
     kind = column.kind()
     if kind == "categorical":
         texts = column.take(np.arange(min(len(column.cells), 10_000))).levels().values

@@ -25,7 +25,7 @@ _NONE = _set("none nochoice nobuy nopurchase optout outside neither")
 _POSITION = _set("position pos rank slot order")
 _POSITION_FILLERS = _set("list display displayed shown at search result page serp")
 _PRICE = _set("price fare cost")
-_PRICE_FILLERS = _set("total usd eur gbp amount nightly per night ticket room")
+_PRICE_FILLERS = _set("total grand usd eur gbp amount value nightly per night ticket room 0")
 _CODES = _set(
     "id code type kind class category group segment status purpose carrier airline airport brand "
     "equipment origin destination dest city country region site platform device channel "
@@ -114,7 +114,7 @@ def is_person(name: str) -> bool:
 
 
 def is_price(name: str) -> bool:
-    return _only(name, _PRICE, _PRICE_FILLERS)
+    return _only(name, _PRICE | _set("prices fares"), _PRICE_FILLERS)
 
 
 def is_availability(name: str) -> bool:

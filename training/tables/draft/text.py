@@ -72,6 +72,8 @@ class Draft:
                 lines += [write(key, value) for key, value in entries.items()]
                 suggested = self.layout.suggestions if section == "data" else {}
                 lines += [f"# {_entry(key, value)}" for key, value in suggested.items()]
+                if section == "alternatives" and "numeric" in entries and "price" not in entries:
+                    lines.append(f'# price = "…"  # name it if there is one: {_COMMENTS["price"]}')
         if (name := self.spec.data.alternative_id) in self.spec.alternatives.categorical:
             lines += ["", *_comment(f"{name} is a feature too, so requests send it beside id.")]
         if self.left_out:

@@ -112,6 +112,30 @@ def test_rules_that_cannot_hold_are_named(rules, message):
         page(*search(0, 5), **rules)
 
 
+def stored(arranger, scored, offers, **rules):
+    policy = Policy(**rules)
+    choices = READER.read(to_json({"alternatives": offers}), policy.fields)
+    return arranger.under(policy, choices, scored, is_stored=True)
+
+
+@pytest.mark.parametrize("rules", [{"maximize": "margins"}, {"max_per": {"carrier": 1}}])
+def test_a_stored_rule_whose_field_no_offer_has_is_passed_over_with_a_warning(rules):
+    arranger, scored, offers = search(0, 12)
+    found = stored(arranger, scored, offers, **rules)
+    assert found.order.tolist() == (-scored.probabilities).argsort().tolist()
+    assert "passed over" in found.warnings[0].message
+
+
+def test_a_stored_policy_takes_one_missing_margin_as_nothing():
+    arranger, scored, offers = search(0, 6)
+    offers[2]["margin"] = 0
+    expected = stored(arranger, scored, offers, maximize="margin")
+    del offers[2]["margin"]
+    found = stored(arranger, scored, offers, maximize="margin")
+    assert found.order.tolist() == expected.order.tolist()
+    assert [each.field for each in found.warnings] == ["alternatives[2].margin"]
+
+
 def test_interleaving_credits_each_offer_to_the_ranking_that_supplied_it():
     rankings = np.array([0, 1, 2, 3, 4]), np.array([0, 3, 1, 4, 2])
     order, credits = interleave(rankings, 5, leader=1)
