@@ -21,7 +21,7 @@ from choicerank.training.spec import Dialect
 # Only in a column of numbers or dates: among categories, NA may be an airline.
 _GAPS = pa.array(["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", r"\n", "-"])
 _SPACES = " '’\u00a0\u202f"
-_CURRENCY = "[$€£¥]"
+_UNIT = "(?:[$€£¥]|eur|usd|gbp|chf|km|kg|minutes|mins?)"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -66,9 +66,9 @@ class Notation:
         texts = pc.replace_substring(pc.utf8_lower(_without_gaps(texts)), "−", "-")
         texts = pc.replace_substring_regex(texts, "^(true|yes|t|y)$", "1")
         texts = pc.replace_substring_regex(texts, "^(false|no|f|n)$", "0")
-        signs = pc.extract_regex(texts, f"(?P<sign>{_CURRENCY})").drop_null().field(0).unique()
-        if len(signs) == 1:  # amounts in several currencies cannot be compared
-            texts = pc.replace_substring_regex(texts, f"[{_SPACES}]?{_CURRENCY}[{_SPACES}]?", "")
+        signs = pc.extract_regex(texts, f"(?P<sign>{_UNIT})").drop_null().field(0).unique()
+        if len(signs) == 1:  # amounts in several currencies or units cannot be compared
+            texts = pc.replace_substring_regex(texts, f"[{_SPACES}]?{_UNIT}[{_SPACES}]?", "")
         stated = self.dialect.decimal
         readings = {mark: _read_numbers(texts, mark) for mark in stated or ".,"}
         only_points = self.point_by_default and not pc.any(pc.match_substring(texts, ",")).as_py()
@@ -117,7 +117,7 @@ def apparent_kind(texts: pa.Array) -> Kind:
     def share(pattern: str) -> float:
         return pc.mean(pc.match_substring_regex(texts, pattern, ignore_case=True)).as_py() or 0.0
 
-    unit = f"[{_SPACES}]?{_CURRENCY}?[{_SPACES}]?"
+    unit = f"[{_SPACES}]?{_UNIT}?[{_SPACES}]?"
     digits = rf"(\d+([.,{_SPACES}]\d\d\d)*([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?"
     if share(f"^([+−-]?{unit}[+−-]?{digits}{unit}|true|false)$") >= 0.9 and not share(r"^0\d+$"):
         return "numeric"

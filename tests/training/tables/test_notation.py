@@ -47,6 +47,7 @@ def test_numbers(column, cells, options, expected):
         (["1.5", "2.5", "1,5"], {}, "row 4: x is '1,5', which is not a number"),
         (["1.5"], {"decimal": ","}, "not a number with the decimal mark ','"),
         (["$5", "€5"], {}, "not a number"),
+        (["5 EUR", "5 USD"], {}, "not a number"),
         (["inf"], {}, "must be finite"),
         (["1e999"], {}, "must be finite"),
     ],
@@ -90,3 +91,9 @@ def test_a_compact_column_loses_nothing(numbers):
 def test_small_numbers_take_little_room():
     columns = [0.0, 100], [0, 30_000], [1, np.nan], [0.1]
     assert [compact(np.array(each)).itemsize for each in columns] == [1, 2, 4, 8]
+
+
+@pytest.mark.parametrize("form", ["{} min", "{}km", "EUR {}", "{} minutes"])
+def test_a_unit_in_every_cell_still_makes_a_number(column, form):
+    found = column(form.format(95), form.format(222))
+    assert (found.kind(), found.numbers().tolist()) == ("numeric", [95, 222])
