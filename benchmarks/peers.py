@@ -78,12 +78,12 @@ def fit_peer(data: ChoiceSets, folds: Folds, seed: int) -> tuple[str, Callable[[
     """The winner's name, and a function from sets to their rows' probabilities."""
     parts = [(Design(data, folds.sets[~h]), Design(data, folds.sets[h])) for h in folds.held_out]
     recipes = {"shallow": _SHALLOW, "deep": _DEEP, "random": _RANDOM}
-    bags = {
+    bags = {"CatBoost": _catboost(parts, seed)}  # first, so that a missing package shows at once
+    bags |= {
         f"LightGBM {objective}, {name}": _lightgbm(parts, objective, recipe | {"seed": seed})
         for objective in ("softmax", "lambdarank")
         for name, recipe in recipes.items()
     }
-    bags["CatBoost"] = _catboost(parts, seed)
     winner = min(bags, key=lambda name: bags[name].nll)
 
     def probabilities(sets: Array) -> Array:

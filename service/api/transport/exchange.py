@@ -74,7 +74,8 @@ class Exchange:
             raise Unavailable
 
     async def respond(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
-        if cork := self.scope.get("state", {}).get("cork"):
+        # An answer to HEAD has no second write to let the first one go.
+        if self.scope["method"] != "HEAD" and (cork := self.scope.get("state", {}).get("cork")):
             cork()
         await self._send(self._start(status, headers))
         await self._send({"type": "http.response.body", "body": body})

@@ -37,7 +37,9 @@ class Gateway:
         except Exception as error:
             response = error_response(error, exchange.request_id)
             if not exchange.status:
-                await response(scope, receive, exchange.send)
+                await exchange.respond(
+                    response.status_code, response.raw_headers, bytes(response.body)
+                )
         finally:
             exchange.close()
         return None

@@ -179,3 +179,7 @@ def test_a_mistake_stops_the_start_with_one_line(store, server, options, cause):
     assert result.returncode == 1
     assert cause in result.stderr
     assert result.stderr.count("\n") == 1
+
+
+def test_a_refused_head_request_is_answered(guarded):
+    assert guarded.client.head("/rank", timeout=5).status_code == 401
