@@ -14,6 +14,13 @@ os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+LONGEST_FILES = {"test_train.py", "test_tutorial.py"}
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no core idles while the other finishes one."""
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def shared_data():
