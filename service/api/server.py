@@ -57,7 +57,16 @@ def run(settings: Settings) -> None:
             return uvicorn.Server(config).run([listener])
         with tempfile.TemporaryDirectory(dir=_MEMORY if _MEMORY.is_dir() else None) as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-            return Multiprocess(config, [listener]).run()
+            return _Supervisor(config, [listener]).run()
+
+
+class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        # While we hold a worker's end of the pipe, a health check cannot see that the worker has
+        # died, and waits out its whole timeout.
+        for process in self.processes:
+            process.child_conn.close()
+        super().keep_subprocess_alive()
 
 
 def _worker(settings: Settings) -> ASGIApp:

@@ -229,6 +229,15 @@ def test_counters_equal_the_requests_sent_after_a_worker_is_killed(store):
         assert server.metric("choicerank_request_duration_seconds_count", size="0-10") == 15
 
 
+def test_a_worker_that_dies_with_a_health_check_unanswered_is_replaced_at_once(store):
+    with serving(store, "--workers", 2) as server:
+        worker = server.workers()[0]
+        os.kill(worker, signal.SIGSTOP)
+        time.sleep(2)  # checks come twice a second
+        os.kill(worker, signal.SIGKILL)
+        eventually(lambda: len(set(server.workers()) - {worker}) == 2, seconds=20)
+
+
 def test_requests_are_taken_during_the_drain_delay(store):
     with serving(store, "--drain-delay", 3) as server:
         server.process.terminate()
